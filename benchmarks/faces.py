@@ -26,8 +26,9 @@ from disco_core.faces import Faces
 from disco_core.faces.analyser import Analyser
 from disco_core.faces.packs import Pack, find_pack
 from disco_core.faces.search import CONFIDENT, MAIN_SIDE
+from disco_core.faces.thresholds import ARCFACE
 from disco_core.metrics import global_identity_spread
-from disco_core.similarity import DUPLICATE, LOOKALIKE, pair_similarities
+from disco_core.similarity import pair_similarities
 
 SIDES = (512, 1024, 2048)
 
@@ -97,7 +98,11 @@ def compare(
 
 def verdict(embeddings: np.ndarray) -> tuple[int, bool, bool]:
     closest = pair_similarities(embeddings).max(initial=-1)
-    return len(embeddings) if embeddings.size else 0, bool(closest >= DUPLICATE), bool(closest >= LOOKALIKE)
+    return (
+        len(embeddings) if embeddings.size else 0,
+        bool(closest >= ARCFACE.duplicate),
+        bool(closest >= ARCFACE.lookalike),
+    )
 
 
 def time_spread(count: int, clock: Callable) -> dict[str, Any]:

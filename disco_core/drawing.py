@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from .faces import Faces
-from .similarity import LOOKALIKE, clusters
+from .similarity import clusters
 
 CROP_MARGIN = 0.25
 
@@ -17,9 +17,9 @@ _PLAIN, _INK = "#ffffff", "#16161a"
 _CLUSTER_COLOURS = ("#ffb000", "#5cc8ff", "#ff7eb6", "#42d6a4", "#be95ff", "#fff066")
 
 
-def annotate(picture: Image.Image, faces: Faces, threshold: float = LOOKALIKE) -> Image.Image:
+def annotate(picture: Image.Image, faces: Faces, threshold: float | None = None) -> Image.Image:
     """A copy with each face boxed and numbered from 1. Look-alikes share a colour, and name their closest match."""
-    canvas = picture.convert("RGB")
+    canvas, threshold = picture.convert("RGB"), threshold or faces.thresholds.lookalike
     draw = ImageDraw.Draw(canvas)
     colours, remarks = _colours(faces, threshold), _remarks(faces, threshold)
     # Sized by the faces, so that tags stay apart in a crowd, and by the picture, so that a close-up's stay modest.

@@ -7,9 +7,6 @@ import numpy as np
 from .errors import DiscoError
 from .faces import Faces
 
-DUPLICATE = 0.5  # the paper's threshold, which the metrics use
-LOOKALIKE = 0.4  # stricter: plain clones score from 0.48, and strangers up to 0.33
-
 TILE = 1024
 _PENDING_LINKS = 1 << 16
 

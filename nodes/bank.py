@@ -9,7 +9,6 @@ from comfy_api.latest import io
 
 from ..disco_core.bank import Bank, Lookup, Remember, picture_key, store
 from ..disco_core.faces import Faces
-from ..disco_core.similarity import LOOKALIKE
 from . import sockets
 from .panel import images_of, panel
 from .reports import by_picture, counted, listed
@@ -41,7 +40,7 @@ class DisCoIdentityBank(io.ComfyNode):
                     tooltip="Whose faces are added: pictures without a used face, all pictures, or none.",
                 ),
                 sockets.threshold_input(
-                    "threshold", 0.0, "A face this similar to one in the bank is used. 0 raises it as the bank grows."
+                    "threshold", "A face this similar to one in the bank is used. 0 raises it as the bank grows."
                 ),
                 io.String.Input(
                     "clear",
@@ -89,7 +88,7 @@ class DisCoIdentityBank(io.ComfyNode):
             [float(lookup.similarity.max(initial=0)) for lookup in lookups],
             lookups[-1].size,
             by_picture(pictures, verdicts, f"The bank is {Path('user', FOLDER, file.name)}.", *notes),
-            ui=panel(images, pictures, verdicts, new, LOOKALIKE),
+            ui=panel(images, pictures, verdicts, new),
         )
 
 

@@ -1,7 +1,6 @@
 from comfy_api.latest import io
 
 from ..disco_core.rewards import count_reward
-from ..disco_core.similarity import LOOKALIKE
 from . import sockets
 from .panel import images_of, panel
 from .reports import by_picture, count_verdict
@@ -33,5 +32,5 @@ class DisCoCountScore(io.ComfyNode):
         pictures, asked = sockets.pictures_of(faces), sockets.people_asked(people, prompt, faces)
         scores = list(map(count_reward, pictures, asked))
         lines, correct = list(map(count_verdict, pictures, asked)), list(map(bool, scores))
-        ui = panel(images_of(faces), pictures, lines, correct, LOOKALIKE)
+        ui = panel(images_of(faces), pictures, lines, correct)
         return io.NodeOutput(by_picture(pictures, lines), scores, correct, list(map(len, pictures)), asked, ui=ui)

@@ -2,7 +2,7 @@ from comfy_api.latest import io
 
 from ..disco_core.ranking import all_different
 from ..disco_core.rewards import Aggregation, group_rewards, intra_reward
-from ..disco_core.similarity import DUPLICATE, has_match, max_similarity
+from ..disco_core.similarity import has_match, max_similarity
 from . import sockets
 from .panel import images_of, panel
 from .reports import by_picture, counted, group_verdict, likeness_verdict
@@ -24,8 +24,7 @@ class DisCoDiversityScore(io.ComfyNode):
                 sockets.lookalike_input(),
                 sockets.threshold_input(
                     "duplicate_threshold",
-                    DUPLICATE,
-                    "Two faces this similar or more are one person. The paper uses 0.5.",
+                    "Two faces this similar or more are one person. 0 takes the pack's own: 0.5, or 0.57 for opencv.",
                 ),
                 sockets.aggregation_input(),
             ],
@@ -50,8 +49,8 @@ class DisCoDiversityScore(io.ComfyNode):
         aggregation: list[Aggregation],
     ) -> io.NodeOutput:
         pictures = sockets.pictures_of(faces)
-        lookalike = sockets.single("lookalike_threshold", lookalike_threshold)
-        duplicate = sockets.single("duplicate_threshold", duplicate_threshold)
+        lookalike = sockets.single("lookalike_threshold", lookalike_threshold) or pictures[0].thresholds.lookalike
+        duplicate = sockets.single("duplicate_threshold", duplicate_threshold) or pictures[0].thresholds.duplicate
         lines = [
             f"{counted(len(picture), 'face', 'faces')}.\n{likeness_verdict(picture, lookalike, duplicate)}"
             for picture in pictures

@@ -6,7 +6,6 @@ from comfy_api.latest import io
 from ..disco_core.faces import Faces
 from ..disco_core.ranking import all_different, surplus
 from ..disco_core.segs import CROP_FACTOR, SurplusDetector, combined_mask, segs_of
-from ..disco_core.similarity import DUPLICATE
 from . import sockets
 from .face_model import FaceModel
 from .panel import panel
@@ -63,6 +62,7 @@ class DisCoDuplicateDetector(io.ComfyNode):
         crop_factor: float,
         image: torch.Tensor | None = None,
     ) -> io.NodeOutput:
+        lookalike_threshold = lookalike_threshold or face_model.analyser.thresholds.lookalike
         detector = SurplusDetector(partial(face_model.measure, min_face_size=min_face_size), lookalike_threshold)
         if image is None:
             return io.NodeOutput(detector, *[sockets.needs_input("image")] * 4)
@@ -86,4 +86,4 @@ class DisCoDuplicateDetector(io.ComfyNode):
 def _verdict(faces: Faces, threshold: float) -> str:
     numbers = (surplus(faces, threshold) + 1).tolist()
     found = f"Surplus: face {listed(numbers)}." if numbers else "No surplus face."
-    return f"{found}\n{likeness_verdict(faces, threshold, DUPLICATE)}"
+    return f"{found}\n{likeness_verdict(faces, threshold)}"

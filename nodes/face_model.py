@@ -50,15 +50,15 @@ class DisCoFaceModelLoader(io.ComfyNode):
             node_id="DisCoFaceModelLoader",
             display_name="DisCo Face Model Loader",
             category=sockets.CATEGORY,
-            description="Loads an InsightFace pack: a face detector, and an embedder that tells people apart.",
-            search_aliases=["insightface", "arcface", "face analysis"],
+            description="Loads a face pack: a face detector, and an embedder that tells people apart.",
+            search_aliases=["insightface", "arcface", "yunet", "sface", "face analysis"],
             inputs=[
                 io.Combo.Input(
                     "pack",
                     options=_pack_names(),
                     default=DEFAULT_PACK,
                     tooltip="A folder in models/insightface/models. A known pack is downloaded on first use. "
-                    "InsightFace's packs are for non-commercial research only.",
+                    "opencv may be used commercially. The others are for non-commercial research only.",
                 ),
                 io.Combo.Input(
                     "engine",

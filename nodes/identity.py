@@ -5,7 +5,6 @@ from comfy_api.latest import io
 
 from ..disco_core.faces import Faces
 from ..disco_core.matching import Match, identity_similarity, match_references, subject
-from ..disco_core.similarity import LOOKALIKE
 from . import sockets
 from .reports import by_picture
 
@@ -26,7 +25,8 @@ class DisCoIdentityMatch(io.ComfyNode):
                     "references", tooltip="From Detect Faces: a picture of each person. Its largest face is used."
                 ),
                 sockets.threshold_input(
-                    "match_threshold", LOOKALIKE, "A reference is found if its face is this similar or more."
+                    "match_threshold",
+                    "A reference is found from this similarity. 0 takes the face pack's look-alike threshold.",
                 ),
             ],
             outputs=[
@@ -41,7 +41,8 @@ class DisCoIdentityMatch(io.ComfyNode):
     def execute(
         cls, faces: list[sockets.FaceBatch], references: list[sockets.FaceBatch], match_threshold: list[float]
     ) -> io.NodeOutput:
-        pictures, threshold = sockets.pictures_of(faces), sockets.single("match_threshold", match_threshold)
+        pictures = sockets.pictures_of(faces)
+        threshold = sockets.single("match_threshold", match_threshold) or pictures[0].thresholds.lookalike
         people = [subject(each, f"reference {at}") for at, each in enumerate(sockets.pictures_of(references), 1)]
         matched = [match_references(people, picture) for picture in pictures]
         lines = [_verdict(picture, matches, threshold) for picture, matches in zip(pictures, matched, strict=True)]

@@ -33,7 +33,7 @@ def panel(
     faces: Sequence[Faces],
     verdicts: Sequence[str],
     passed: Sequence[bool],
-    threshold: float,
+    threshold: float | None = None,
     first: int = 0,
 ) -> dict[str, list[str]]:
     """A node's `ui=`, from one [H, W, C] image, Faces, verdict and flag per picture. It opens on page `first`."""
@@ -45,7 +45,7 @@ def panel(
             "verdict": _shortened(verdicts[at]),
             "opens": at == first,
             **_picture(images[at]),
-            **_likeness(faces[at], threshold),
+            **_likeness(faces[at], threshold or faces[at].thresholds.lookalike),
         }
         for at in sorted(most_telling[:MOST_PAGES])
     ]

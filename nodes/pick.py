@@ -64,7 +64,7 @@ class DisCoPickBest(io.ComfyNode):
     ) -> io.NodeOutput:
         pictures, images = sockets.pictures_of(faces), images_of(faces)
         asked = sockets.people_asked(people, prompt, faces)
-        threshold = sockets.single("lookalike_threshold", lookalike_threshold)
+        threshold = sockets.single("lookalike_threshold", lookalike_threshold) or pictures[0].thresholds.lookalike
         scores = None if quality is None else sockets.quality_scores(quality, len(pictures))
         latents = None if latent is None else _one_by_one(latent, len(pictures))
 

@@ -9,7 +9,6 @@ from ..disco_core.faces import Faces
 from ..disco_core.ranking import all_different
 from ..disco_core.repair import Repaired, Repairer
 from ..disco_core.repair.judging import Outcome
-from ..disco_core.similarity import DUPLICATE
 from . import sockets
 from .face_model import FaceModel
 from .panel import panel
@@ -83,6 +82,7 @@ class DisCoRepairDuplicates(io.ComfyNode):
         negative: Any = None,
         **sampler: Any,
     ) -> io.NodeOutput:
+        lookalike_threshold = lookalike_threshold or face_model.analyser.thresholds.lookalike
         unwanted = cache(lambda: encode_text(clip, "") if negative is None else negative)
 
         def draw(crop: torch.Tensor, mask: torch.Tensor, description: str, seed: int) -> torch.Tensor:
@@ -117,7 +117,7 @@ class DisCoRepairDuplicates(io.ComfyNode):
 
 def _verdict(result: Repaired, threshold: float) -> str:
     done = [_outcome_verdict(outcome) for outcome in result.outcomes] or ["Nothing to redraw."]
-    return "\n".join([*done, likeness_verdict(result.faces, threshold, DUPLICATE)])
+    return "\n".join([*done, likeness_verdict(result.faces, threshold)])
 
 
 def _outcome_verdict(outcome: Outcome) -> str:

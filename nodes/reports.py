@@ -6,7 +6,7 @@ import numpy as np
 
 from ..disco_core.faces import Faces
 from ..disco_core.ranking import passes
-from ..disco_core.similarity import DUPLICATE, clusters, identities, max_similarity, pooled
+from ..disco_core.similarity import clusters, identities, max_similarity, pooled
 
 MOST_LISTED = 12
 
@@ -33,9 +33,9 @@ def count_verdict(faces: Faces, people: int) -> str:
     return f"{counted(len(faces), 'face', 'faces')}, {verdict}."
 
 
-def likeness_verdict(faces: Faces, lookalike: float, duplicate: float) -> str:
+def likeness_verdict(faces: Faces, lookalike: float, duplicate: float | None = None) -> str:
     """Who is the same person as whom, who merely looks alike, and who cannot be judged."""
-    lines = []
+    lines, duplicate = [], duplicate or faces.thresholds.duplicate
     for members in clusters(faces.embeddings, min(lookalike, duplicate)):
         same = len(set(identities(faces.embeddings[members], duplicate))) == 1
         relation = "are the same person" if same else "look alike"
@@ -49,7 +49,7 @@ def likeness_verdict(faces: Faces, lookalike: float, duplicate: float) -> str:
 
 def pass_verdict(faces: Faces, people: int, lookalike: float) -> str:
     outcome = "Passed" if passes(faces, people, lookalike) else "Failed"
-    return f"{outcome}. {count_verdict(faces, people)}\n{likeness_verdict(faces, lookalike, DUPLICATE)}"
+    return f"{outcome}. {count_verdict(faces, people)}\n{likeness_verdict(faces, lookalike)}"
 
 
 def group_verdict(pictures: Sequence[Faces], duplicate: float) -> str:

@@ -71,6 +71,7 @@ class DisCoSampleUntilDistinct(io.ComfyNode):
         min_face_size: int,
         **sampler: Any,
     ) -> io.NodeOutput:
+        lookalike_threshold = lookalike_threshold or face_model.analyser.thresholds.lookalike
         asked = sockets.headcount(people, prompt)
         histories: list[list[Try]] = [[] for _ in range(sampler["latent_image"]["samples"].shape[0])]
         for number in range(1, max_tries + 1):

@@ -3,7 +3,6 @@ from comfy_api.latest import io
 
 from ..disco_core.ranking import passes
 from ..disco_core.rewards import Aggregation, RewardWeights, count_reward, group_rewards, intra_reward, total_reward
-from ..disco_core.similarity import DUPLICATE, LOOKALIKE
 from . import sockets
 from .panel import images_of, panel
 from .reports import by_picture, count_verdict, likeness_verdict
@@ -79,11 +78,12 @@ class DisCoReward(io.ComfyNode):
             terms["quality"] = np.array(sockets.quality_scores(quality, len(pictures)))
         chosen = {term: sockets.single(f"{term}_weight", weights[f"{term}_weight"]) for term in TERMS}
         rewards = total_reward(terms, RewardWeights(**chosen))
+        lookalike = pictures[0].thresholds.lookalike
         lines = [
             f"reward {rewards[at]:.3f} ({', '.join(f'{term} {values[at]:.2f}' for term, values in terms.items())}).\n"
-            f"{count_verdict(picture, asked[at])}\n{likeness_verdict(picture, LOOKALIKE, DUPLICATE)}"
+            f"{count_verdict(picture, asked[at])}\n{likeness_verdict(picture, lookalike)}"
             for at, picture in enumerate(pictures)
         ]
-        passed = [passes(picture, number, LOOKALIKE) for picture, number in zip(pictures, asked, strict=True)]
-        ui = panel(images_of(faces), pictures, lines, passed, LOOKALIKE, first=int(rewards.argmax()))
+        passed = [passes(picture, number, lookalike) for picture, number in zip(pictures, asked, strict=True)]
+        ui = panel(images_of(faces), pictures, lines, passed, first=int(rewards.argmax()))
         return io.NodeOutput(by_picture(pictures, lines), rewards.tolist(), ui=ui)

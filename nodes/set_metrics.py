@@ -1,7 +1,6 @@
 from comfy_api.latest import io
 
 from ..disco_core.metrics import METRIC_TITLES, set_metrics
-from ..disco_core.similarity import DUPLICATE
 from . import sockets
 from .reports import by_picture, counted, group_verdict
 
@@ -27,8 +26,7 @@ class DisCoSetMetrics(io.ComfyNode):
                 *sockets.headcount_inputs(),
                 sockets.threshold_input(
                     "duplicate_threshold",
-                    DUPLICATE,
-                    "Faces this similar count as one person. Published figures use 0.5.",
+                    "Faces this similar count as one person. 0 takes the face pack's own: 0.5, or 0.57 for opencv.",
                 ),
             ],
             outputs=[
@@ -41,7 +39,8 @@ class DisCoSetMetrics(io.ComfyNode):
     def execute(
         cls, faces: list[sockets.FaceBatch], people: list[int], prompt: list[str], duplicate_threshold: list[float]
     ) -> io.NodeOutput:
-        pictures, duplicate = sockets.pictures_of(faces), sockets.single("duplicate_threshold", duplicate_threshold)
+        pictures = sockets.pictures_of(faces)
+        duplicate = sockets.single("duplicate_threshold", duplicate_threshold) or pictures[0].thresholds.duplicate
         metrics = set_metrics(pictures, sockets.people_asked(people, prompt, faces), duplicate)
         paragraphs = ["\n".join(f"{title}: {metrics[name]:.1f}%" for name, title in METRIC_TITLES.items())]
         if faceless := sum(not picture for picture in pictures):

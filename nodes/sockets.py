@@ -17,7 +17,6 @@ from ..disco_core.errors import DiscoError
 from ..disco_core.faces import Faces
 from ..disco_core.headcount import people_in
 from ..disco_core.rewards import Aggregation
-from ..disco_core.similarity import LOOKALIKE
 
 T = TypeVar("T")
 
@@ -129,13 +128,13 @@ def aggregation_input() -> io.Input:
 def lookalike_input() -> io.Input:
     return threshold_input(
         "lookalike_threshold",
-        LOOKALIKE,
-        "Two faces this similar or more are look-alikes. Clones score from about 0.48, and strangers up to 0.33.",
+        "Two faces this similar or more are look-alikes. 0 takes the face pack's own: 0.4, or 0.45 for opencv.",
     )
 
 
-def threshold_input(name: str, default: float, tooltip: str) -> io.Input:
-    return io.Float.Input(name, default=default, min=0.0, max=1.0, step=0.01, tooltip=tooltip)
+def threshold_input(name: str, tooltip: str) -> io.Input:
+    """Its default of 0 leaves the choice to the face pack, since each embedder has a scale of its own."""
+    return io.Float.Input(name, default=0.0, min=0.0, max=1.0, step=0.01, tooltip=tooltip)
 
 
 def report_output() -> io.Output:

@@ -64,11 +64,11 @@ class Bank:
             similarities[:, own] = similarities[faces.too_small] = -1
             closest = similarities.max(axis=1, initial=-1)
             first_used = [self._added[row.argmax()] if size else "" for row in similarities]
-            threshold = threshold or automatic_threshold(size - len(own))
+            threshold = threshold or automatic_threshold(size - len(own), faces.thresholds)
             wanted = remember == "all pictures" or (remember == "new pictures" and (closest < threshold).all())
             rows = [(picture, vector.astype(_STORED).tobytes()) for vector in faces.embeddings[unknown & wanted]]
             database.executemany("INSERT INTO faces (picture, embedding) VALUES (?, ?)", rows)
-        chance = chance_rate(threshold, size - len(own))
+        chance = chance_rate(threshold, size - len(own), faces.thresholds)
         return Lookup(closest, first_used, threshold, chance, len(rows), size + len(rows))
 
     def _forget(self) -> None:

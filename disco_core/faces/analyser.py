@@ -11,11 +11,12 @@ from torch import Tensor
 from ..errors import DiscoError
 from ..images import to_rgb8
 from .engines import EngineName, choose_engine, face_device, open_engine
-from .graph import read_signature
 from .measurement import Faces
+from .onnx.graph import read_signature
 from .packs import Pack, embedder_id
 from .pipeline import Engine
 from .search import paper_search, thorough_search
+from .thresholds import thresholds_of
 
 Mode = Literal["thorough", "paper"]
 
@@ -39,6 +40,7 @@ class Analyser:
         self._device = face_device(device)
         self.engine = choose_engine(engine, self._device)
         self._embedder = embedder_id(pack)
+        self.thresholds = thresholds_of(self._embedder)
         (self._dimensions,) = (shape[1] or 0 for shape in read_signature(pack.embedder)[1].values())
         self._turn = threading.Lock()
         self._opened: Engine | None

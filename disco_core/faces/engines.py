@@ -1,6 +1,5 @@
 """Choosing what runs a pack's two networks, and where."""
 
-from collections.abc import Sequence
 from importlib import import_module
 from typing import Literal, get_args
 
@@ -8,13 +7,14 @@ import torch
 
 from ..devices import choose_device
 from ..errors import DiscoError
-from .graph import Graph, read_graph
-from .onnx_network import OnnxNetwork
+from .detectors import cut_at_heads, detector_kind
+from .onnx.graph import Graph, read_graph
+from .onnx.rewrites import batched_embedder
+from .onnx.runtime_network import OnnxNetwork
+from .onnx.torch_network import TorchNetwork
 from .packs import Pack
 from .pipeline import Engine, Pipeline
-from .rewrites import HEAD_CHANNELS, HEAD_STRIDES, batched_embedder, detector_heads
 from .stock import Stock
-from .torch_network import TorchNetwork
 
 EngineName = Literal["auto", "onnxruntime", "torch", "insightface"]
 
@@ -42,16 +42,18 @@ def open_engine(pack: Pack, name: str, device: torch.device) -> tuple[Engine, to
     """The engine, and the module that holds its weights if torch does."""
     if name == "insightface":
         return Stock(pack, device), None
-    detector, embedder = detector_heads(read_graph(pack.detector)), batched_embedder(read_graph(pack.embedder))
+    detector, embedder = cut_at_heads(read_graph(pack.detector)), batched_embedder(read_graph(pack.embedder))
+    kind = detector_kind(len(detector.outputs))
     if name == "torch":
         with torch.inference_mode(False):  # weights made in inference mode could not be moved outside it
             networks = TorchNetwork(detector), TorchNetwork(embedder)
             module = torch.nn.ModuleList(networks).to(device)
-        return Pipeline(*networks, _scales_input(embedder)), module
+        return Pipeline(*networks, kind, _scales_input(embedder)), module
     ((_, dimensions),) = embedder.outputs.values()
     return Pipeline(
-        OnnxNetwork(detector, _head_shapes, device),
+        OnnxNetwork(detector, kind.head_shapes, device),
         OnnxNetwork(embedder, lambda shape: [(shape[0], dimensions or 0)], device),
+        kind,
         _scales_input(embedder),
     ), None
 
@@ -63,12 +65,6 @@ def _import_fault(package: str) -> str | None:
         return str(error)
     # Uninstalling one of two ONNX runtimes leaves an empty folder, which still imports.
     return None if hasattr(module, "__version__") else "its files are missing"
-
-
-def _head_shapes(shape: Sequence[int]) -> list[tuple[int, ...]]:
-    batch, _, height, width = shape
-    heads = zip(HEAD_CHANNELS, HEAD_STRIDES, strict=True)
-    return [(batch, channels, height // stride, width // stride) for channels, stride in heads]
 
 
 def _scales_input(embedder: Graph) -> bool:

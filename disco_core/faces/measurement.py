@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 
+from .thresholds import Thresholds, thresholds_of
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -38,6 +40,10 @@ class Faces:
             landmarks=self.landmarks[which],
             embeddings=self.embeddings[which],
         )
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return thresholds_of(self.embedder)
 
     @property
     def too_small(self) -> np.ndarray:

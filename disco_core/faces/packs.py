@@ -1,4 +1,4 @@
-"""Finding a face pack, a folder with an SCRFD detector and an ArcFace embedder, and fetching one that is missing."""
+"""Finding a face pack, a folder with a detector and an embedder, and fetching one that is missing."""
 
 import hashlib
 import logging
@@ -15,7 +15,7 @@ from ..download import Progress
 from ..download import download as download_file
 from ..errors import DiscoError
 from ..files import atomic
-from .graph import read_signature
+from .onnx.graph import read_signature
 
 CROP_SIZE = 112
 DEFAULT_PACK = "buffalo_l"
@@ -26,7 +26,7 @@ class KnownPack:
     source: str  # a zip, or a folder that holds `files`
     files: tuple[str, str]  # the detector and the embedder
     licence: str
-    sha256: str | None = None  # of the zip
+    sha256: tuple[str, ...] = ()  # of the zip, or of each file
 
 
 _RELEASE = "https://github.com/deepinsight/insightface/releases/download/v0.7"
@@ -37,19 +37,31 @@ KNOWN_PACKS = {
         f"{_RELEASE}/buffalo_l.zip",
         ("det_10g.onnx", "w600k_r50.onnx"),
         _RESEARCH_ONLY,
-        "80ffe37d8a5940d59a7384c201a2a38d4741f2f3c51eef46ebb28218a7b0ca2f",
+        ("80ffe37d8a5940d59a7384c201a2a38d4741f2f3c51eef46ebb28218a7b0ca2f",),
     ),
     "antelopev2": KnownPack(f"{_RELEASE}/antelopev2.zip", ("scrfd_10g_bnkps.onnx", "glintr100.onnx"), _RESEARCH_ONLY),
     "buffalo_sc": KnownPack(
         f"{_RELEASE}/buffalo_sc.zip",
         ("det_500m.onnx", "w600k_mbf.onnx"),
         _RESEARCH_ONLY,
-        "57d31b56b6ffa911c8a73cfc1707c73cab76efe7f13b675a05223bf42de47c72",
+        ("57d31b56b6ffa911c8a73cfc1707c73cab76efe7f13b675a05223bf42de47c72",),
     ),
     "auraface": KnownPack(
         "https://huggingface.co/fal/AuraFace-v1/resolve/main",
         ("scrfd_10g_bnkps.onnx", "glintr100.onnx"),
         f"the embedder is Apache-2.0; the detector is InsightFace's, {_RESEARCH_ONLY}",
+    ),
+    "opencv": KnownPack(
+        "https://github.com/opencv/opencv_zoo/raw/main/models",
+        (
+            "face_detection_yunet/face_detection_yunet_2023mar_int8bq.onnx",
+            "face_recognition_sface/face_recognition_sface_2021dec_int8bq.onnx",
+        ),
+        "the detector is MIT, and the embedder is Apache-2.0",
+        (
+            "49f000ec501fef24739071fc7e68267d32209045b6822c0c72dce1da25726f10",
+            "fb143eea07838aa532d1c95df5f69899974ea0140e1fba05e94204be13ed74ee",
+        ),
     ),
 }
 
@@ -79,7 +91,7 @@ def find_pack(
     wanted = (
         f"It needs {' and '.join(known.files)}, from {known.source}."
         if known
-        else f"Give a folder with an SCRFD detector and an ArcFace embedder, or one of {', '.join(KNOWN_PACKS)}."
+        else f"Give a folder with an SCRFD or YuNet detector and an embedder, or one of {', '.join(KNOWN_PACKS)}."
     )
     raise DiscoError(f"The face pack '{name_or_dir}' was not found. {wanted} Searched:{''.join(faults)}")
 
@@ -130,7 +142,7 @@ def _model_files(folder: Path) -> Iterator[Path]:
 
 def _role(file: Path) -> str:
     inputs, outputs = read_signature(file)
-    if len(outputs) == 9:
+    if len(outputs) in (9, 12):  # SCRFD and YuNet
         return "detector"
     takes_crops = [shape[1:] for shape in inputs.values()] == [(3, CROP_SIZE, CROP_SIZE)]
     return "embedder" if takes_crops and [len(shape) for shape in outputs.values()] == [2] else "other"
@@ -155,14 +167,15 @@ def _install(known: KnownPack, folder: Path, progress: Progress | None) -> Pack:
 
 def _fetch(known: KnownPack, scratch: Path, progress: Progress | None) -> list[Path]:
     """A zip is unpacked whole, because other tools that share the folder expect its other networks."""
+    hashes = iter(known.sha256)
     if known.source.endswith(".zip"):
         archive = scratch / known.source.rpartition("/")[2]
-        download_file(known.source, archive, known.sha256, progress)
+        download_file(known.source, archive, next(hashes, None), progress)
         with zipfile.ZipFile(archive) as packed:
             packed.extractall(scratch)
     else:
         for name in known.files:
-            download_file(f"{known.source}/{name}", scratch / name, None, progress)
+            download_file(f"{known.source}/{name}", scratch / name, next(hashes, None), progress)
     return sorted(scratch.rglob("[!.]*.onnx"))
 
 

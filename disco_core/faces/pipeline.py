@@ -11,9 +11,9 @@ from torch import Tensor
 
 from .alignment import crops, template_placements
 from .detections import Detections, suppressed
+from .detectors import DetectorKind
 from .packs import CROP_SIZE
 from .resizing import resize_into
-from .rewrites import HEAD_STRIDES
 
 # The most that one call of a network takes. A CPU is fastest on what fits in its caches.
 _CALL_PIXELS = {"cpu": 256**2, "gpu": 24 * 640**2}
@@ -42,6 +42,9 @@ class View(NamedTuple):
 
 class Engine(Protocol):
     @property
+    def kind(self) -> DetectorKind: ...
+
+    @property
     def device(self) -> torch.device: ...
 
     def detect(self, views: Sequence[View], threshold: float) -> list[Detections]:
@@ -62,6 +65,7 @@ class Network(Protocol):
 class Pipeline:
     detector: Network
     embedder: Network
+    kind: DetectorKind
     embedder_scales_input: bool  # exports from MXNet take pixels from 0 to 255
 
     @property
@@ -102,21 +106,7 @@ class Pipeline:
         pictures = torch.stack([view.picture for view in views]) if len(views) > 1 else picture[None]
         canvases = picture.new_zeros((len(views), 3, height, width), dtype=torch.float32)
         resize_into(canvases[..., :rows, :columns], pictures)
-        owners, found = _decode(self.detector(canvases.sub_(127.5).div_(128)), threshold)
-        scale = views[0].scale
-        found = Detections(found.boxes / scale, found.confidence, found.landmarks / scale)
+        hits = self.kind.find_hits(self.detector(self.kind.prepare(canvases)), threshold).cpu().numpy()
+        owners, places = hits[:, 0], hits[:, 2:] / views[0].scale
+        found = Detections(places[:, :4], hits[:, 1], places[:, 4:].reshape(-1, 5, 2))
         return [suppressed(found[owners == index]) for index in range(len(views))]
-
-
-def _decode(heads: list[Tensor], threshold: float) -> tuple[np.ndarray, Detections]:
-    """Each anchor that reaches the threshold, in canvas pixels, and the index of its canvas."""
-    hits = []
-    for logits, sides, points, stride in zip(heads[:3], heads[3:6], heads[6:], HEAD_STRIDES[:3], strict=True):
-        scores = logits.sigmoid()
-        owner, anchor, row, column = (scores >= threshold).nonzero().unbind(1)
-        cell = torch.stack([column, row], dim=1)
-        sides, points = (maps.unflatten(1, (2, -1))[owner, anchor, :, row, column] for maps in (sides, points))
-        places = torch.cat([-sides[:, :2], sides[:, 2:], points], dim=1) + cell.repeat(1, 7)
-        hits.append(torch.column_stack([owner, scores[owner, anchor, row, column], places * stride]))
-    table = torch.cat(hits).cpu().numpy()
-    return table[:, 0], Detections(table[:, 2:6], table[:, 1], table[:, 6:].reshape(-1, 5, 2))

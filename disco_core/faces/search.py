@@ -12,10 +12,8 @@ from .measurement import LEAST_JUDGED_WIDTH
 from .pipeline import Engine, View
 from .second_look import second_look
 
-CONFIDENT = 0.7
 MAIN_SIDE = 640
 
-_DOUBTFUL = 0.2
 _COARSE_SIDE = 128
 _FINE_SIDES = (1280, 2048)
 _LEAST_CLEAR_WIDTH = 14  # on the canvas: narrower faces are often missed, and their landmarks are rough
@@ -25,6 +23,7 @@ _BACKGROUND_WIDTH = 24
 
 @dataclass
 class _Findings:
+    confident: float
     view: View  # the finest so far
     sure: Detections
     candidates: Detections  # of any confidence, and not yet given a second look
@@ -35,12 +34,12 @@ class _Findings:
         return bool((self._foreground(self.sure).widths * self.view.scale < _LEAST_CLEAR_WIDTH).any())
 
     def add_coarser(self, found: Detections) -> None:
-        self.sure = merged(self.sure, self._foreground(_confident(found)))
+        self.sure = merged(self.sure, self._foreground(found[found.confidence >= self.confident]))
         self.candidates = merged(found, self.candidates)
 
     def add_finer(self, view: View, found: Detections) -> None:
         clear = self.sure[self.sure.widths * self.view.scale >= _LEAST_CLEAR_WIDTH]
-        self.sure = merged(clear, self._foreground(_confident(found)), self.sure)
+        self.sure = merged(clear, self._foreground(found[found.confidence >= self.confident]), self.sure)
         self.view, self.candidates = view, merged(found, self.candidates)
 
     def doubts(self) -> Detections:
@@ -56,24 +55,25 @@ class _Findings:
 
 
 def paper_search(engine: Engine, pictures: Sequence[Tensor]) -> list[Detections]:
-    return engine.detect([View(picture, MAIN_SIDE, MAIN_SIDE) for picture in pictures], CONFIDENT)
+    return engine.detect([View(picture, MAIN_SIDE, MAIN_SIDE) for picture in pictures], engine.kind.confident)
 
 
 def thorough_search(engine: Engine, pictures: Sequence[Tensor]) -> list[Detections]:
     """The paper's pass, a cheap one for close-ups, finer ones at any sign of small faces, and second looks."""
+    confident, doubtful = engine.kind.confident, engine.kind.doubtful
     views = [_main_view(picture) for picture in pictures]
     each = [
-        _Findings(view, _confident(found), found)
-        for view, found in zip(views, engine.detect(views, _DOUBTFUL), strict=True)
+        _Findings(confident, view, found[found.confidence >= confident], found)
+        for view, found in zip(views, engine.detect(views, doubtful), strict=True)
     ]
     views = [_shaped_view(picture, _COARSE_SIDE) for picture in pictures]
-    for findings, found in zip(each, engine.detect(views, _DOUBTFUL), strict=True):
+    for findings, found in zip(each, engine.detect(views, doubtful), strict=True):
         findings.add_coarser(found)
     for side in _FINE_SIDES:
         _settle_doubts(engine, [findings for findings in each if not findings.may_hide_small_faces()])
         pending = [findings for findings in each if findings.may_hide_small_faces()]
         views = [_shaped_view(findings.view.picture, side) for findings in pending]
-        for findings, view, found in zip(pending, views, engine.detect(views, _DOUBTFUL), strict=True):
+        for findings, view, found in zip(pending, views, engine.detect(views, doubtful), strict=True):
             findings.add_finer(view, found)
     _settle_doubts(engine, each)
     return [findings.sure for findings in each]
@@ -82,12 +82,8 @@ def thorough_search(engine: Engine, pictures: Sequence[Tensor]) -> list[Detectio
 def _settle_doubts(engine: Engine, each: list[_Findings]) -> None:
     each = [findings for findings in each if findings.candidates]
     pictures, doubts = [findings.view.picture for findings in each], [findings.doubts() for findings in each]
-    for findings, found in zip(each, second_look(engine, pictures, doubts, CONFIDENT), strict=True):
+    for findings, found in zip(each, second_look(engine, pictures, doubts), strict=True):
         findings.settle(found)
-
-
-def _confident(found: Detections) -> Detections:
-    return found[found.confidence >= CONFIDENT]
 
 
 def _main_view(picture: Tensor) -> View:

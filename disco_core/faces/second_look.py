@@ -13,19 +13,17 @@ _SIDE = 96
 _FACE_SIDE = 40
 _CENTRE = _SIDE / 2 * (1 + 1j)
 _FURTHER_TILTS = (35, -35)  # degrees from what the landmarks say, which is often wrong for a tilted head
-_PROMISING = 0.3
 _MOST_DOUBTS = 64  # per picture, so that a busy texture costs a bounded time
 
 
-def second_look(
-    engine: Engine, pictures: Sequence[Tensor], doubts: Sequence[Detections], threshold: float
-) -> list[Detections]:
-    """For each picture, those of its doubts that then reach the threshold."""
+def second_look(engine: Engine, pictures: Sequence[Tensor], doubts: Sequence[Detections]) -> list[Detections]:
+    """For each picture, return those of its doubts of which the detector is then confident."""
+    threshold, promise = engine.kind.confident, engine.kind.promising
     doubts = [faces[np.argsort(-faces.confidence)[:_MOST_DOUBTS]] for faces in doubts]
-    first = _look(engine, pictures, doubts, (0,), _PROMISING)
+    first = _look(engine, pictures, doubts, (0,), promise)
     settled = [seen[seen.confidence >= threshold] for seen in first]
     promising = [
-        unexplained(suppressed(joined([seen, faces[faces.confidence >= _PROMISING]])), known)
+        unexplained(suppressed(joined([seen, faces[faces.confidence >= promise]])), known)
         for faces, seen, known in zip(doubts, first, settled, strict=True)
     ]
     further = _look(engine, pictures, promising, _FURTHER_TILTS, threshold)

@@ -6,17 +6,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import DiscoError
 from .detections import NO_DETECTIONS, Detections
-from .onnx_network import providers, require_device, session_options
+from .detectors import SCRFD, detector_kind
+from .onnx.graph import read_signature
+from .onnx.runtime_network import providers, require_device, session_options
 from .packs import Pack
 from .pipeline import View
 
 
 class Stock:
+    kind = SCRFD
+
     def __init__(self, pack: Pack, device: torch.device) -> None:
+        if detector_kind(len(read_signature(pack.detector)[1])) is not SCRFD:
+            raise DiscoError(f"insightface cannot run the detector of the pack {pack.name}. Choose the engine auto.")
         import onnxruntime
         from insightface.model_zoo.arcface_onnx import ArcFaceONNX
-        from insightface.model_zoo.scrfd import SCRFD
+        from insightface.model_zoo.scrfd import SCRFD as StockDetector
 
         detector, embedder = (
             onnxruntime.InferenceSession(str(file), session_options(), providers(device))
@@ -25,7 +32,7 @@ class Stock:
         require_device(detector, device)
         require_device(embedder, device)
         self.device = device
-        self.detector = SCRFD(session=detector)  # given the file too, it would open a session per size of picture
+        self.detector = StockDetector(session=detector)  # given the file too, it would open a session per size
         self.embedder = ArcFaceONNX(str(pack.embedder), embedder)
 
     def detect(self, views: Sequence[View], threshold: float) -> list[Detections]:

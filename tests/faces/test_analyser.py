@@ -11,8 +11,9 @@ from support.faces import GREY, analyser, group_picture, portraits, resized
 
 from disco_core.errors import DiscoError
 from disco_core.faces.pipeline import Pipeline
+from disco_core.faces.thresholds import ARCFACE
 from disco_core.images import read_picture, to_rgb8
-from disco_core.similarity import DUPLICATE, LOOKALIKE, has_match
+from disco_core.similarity import has_match
 
 
 def faces_in(picture, *settings):
@@ -36,7 +37,7 @@ def test_face_blank_face_gives_three_results_in_order():
     first, blank, last = analyser()(batch)
     assert [len(first), len(blank), len(last)] == [2, 0, 3]
     assert (blank.embeddings.shape, blank.landmarks.shape, blank.mode) == ((0, 512), (0, 5, 2), "thorough")
-    assert not has_match(first, LOOKALIKE) and has_match(last[:2], DUPLICATE)
+    assert not has_match(first, ARCFACE.lookalike) and has_match(last[:2], ARCFACE.duplicate)
     for array in (last.boxes, last.confidence, last.landmarks, last.embeddings, blank.boxes, blank.embeddings):
         assert array.dtype == np.float32 and np.isfinite(array).all()
     np.testing.assert_allclose(np.linalg.norm(last.embeddings, axis=1), 1, atol=1e-5)
@@ -149,4 +150,6 @@ def test_generated_group_pictures_get_the_known_verdicts(mode):
     labels = list(csv.DictReader((GROUP_PICTURES / "labels.csv").read_text(encoding="utf-8").splitlines()))
     found = analyser()([read_picture(GROUP_PICTURES / label["file"]) for label in labels], mode)
     assert sum(len(faces) == int(label["people_shown"]) for faces, label in zip(found, labels, strict=True)) >= 14
-    assert [has_match(faces, LOOKALIKE) for faces in found] == [label["generator"] != "disco" for label in labels]
+    assert [has_match(faces, ARCFACE.lookalike) for faces in found] == [
+        label["generator"] != "disco" for label in labels
+    ]

@@ -16,7 +16,7 @@ from support.faces import analyser, group_picture
 from disco_core.errors import DiscoError
 from disco_core.faces import engines
 from disco_core.faces.analyser import Analyser
-from disco_core.faces.onnx_network import require_device
+from disco_core.faces.onnx.runtime_network import require_device
 from disco_core.faces.packs import find_pack
 from disco_core.images import read_picture
 

@@ -12,12 +12,13 @@ from torch import nn
 from torch.nn import functional as F
 
 from disco_core.errors import DiscoError
+from disco_core.faces.detectors import cut_at_heads
 from disco_core.faces.engines import open_engine
-from disco_core.faces.graph import Graph, Node, read_graph, serialise
+from disco_core.faces.onnx.graph import Graph, Node, read_graph, serialise
+from disco_core.faces.onnx.rewrites import for_cpu_runtime
+from disco_core.faces.onnx.torch_network import TorchNetwork
+from disco_core.faces.onnx.wire import decode, encode, integers
 from disco_core.faces.packs import Pack
-from disco_core.faces.rewrites import detector_heads, for_cpu_runtime
-from disco_core.faces.torch_network import TorchNetwork
-from disco_core.faces.wire import decode, encode, integers
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
 
@@ -144,6 +145,6 @@ def test_the_torch_engine_refuses_what_it_does_not_know(node):
 def test_detectors_of_another_kind_are_refused():
     outputs = dict.fromkeys("abcdefghi", ())
     with pytest.raises(DiscoError, match="only 640 × 480"):
-        detector_heads(Graph("fixed.onnx", [], {}, {"x": (1, 3, 480, 640)}, outputs, 11))
-    with pytest.raises(DiscoError, match="not laid out as an SCRFD"):
-        detector_heads(Graph("other.onnx", [], {}, {"x": (1, 3, None, None)}, outputs, 11))
+        cut_at_heads(Graph("fixed.onnx", [], {}, {"x": (1, 3, 480, 640)}, outputs, 11))
+    with pytest.raises(DiscoError, match="not laid out as a detector"):
+        cut_at_heads(Graph("other.onnx", [], {}, {"x": (1, 3, None, None)}, outputs, 11))

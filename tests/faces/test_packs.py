@@ -11,7 +11,7 @@ from support.assets import FACE_PACK
 
 from disco_core.errors import DiscoError
 from disco_core.faces import packs
-from disco_core.faces.graph import Graph, Node, read_graph, serialise
+from disco_core.faces.onnx.graph import Graph, Node, read_graph, serialise
 from disco_core.faces.packs import KnownPack, embedder_id, find_pack, installed_packs
 
 FILES = ("scrfd_500m_bnkps.onnx", "w600k_mbf.onnx")
@@ -32,8 +32,12 @@ def known(server, monkeypatch):
             packed.write(FACE_PACK / name, f"zipped/{name}")
             server.files[f"/{name}"] = (FACE_PACK / name).read_bytes()
     server.files["/zipped.zip"] = archive.getvalue()
-    zipped = KnownPack(f"{server.url}/zipped.zip", FILES, "test", hashlib.sha256(archive.getvalue()).hexdigest())
-    sources = {"zipped": zipped, "loose": KnownPack(server.url, FILES, "test"), "bad": replace(zipped, sha256="0" * 64)}
+    zipped = KnownPack(f"{server.url}/zipped.zip", FILES, "test", (hashlib.sha256(archive.getvalue()).hexdigest(),))
+    sources = {
+        "zipped": zipped,
+        "loose": KnownPack(server.url, FILES, "test"),
+        "bad": replace(zipped, sha256=("0" * 64,)),
+    }
     monkeypatch.setattr(packs, "KNOWN_PACKS", sources)
 
 

@@ -16,9 +16,9 @@ from support.assets import ROOT
 from support.measurements import faces_of
 
 from disco_core.bank import Bank, picture_key, store
-from disco_core.bank.chance import ACCEPTED_RATE, STRANGERS, automatic_threshold, chance_rate
+from disco_core.bank.chance import ACCEPTED_RATE, automatic_threshold, chance_rate
 from disco_core.errors import DiscoError
-from disco_core.similarity import LOOKALIKE
+from disco_core.faces.thresholds import ARCFACE
 
 A, B, C = np.eye(3)
 
@@ -176,10 +176,10 @@ def test_every_8_bit_value_keeps_its_key_through_floats():
 
 @given(st.integers(0, 10**7))
 def test_the_threshold_rises_just_enough(faces):
-    assert LOOKALIKE <= automatic_threshold(faces) <= automatic_threshold(2 * faces) < 0.7
+    assert ARCFACE.lookalike <= automatic_threshold(faces) <= automatic_threshold(2 * faces) < 0.7
     assert chance_rate(automatic_threshold(faces), faces) <= ACCEPTED_RATE * 1.001
 
 
 def test_the_chance_rate_agrees_with_a_simulation():
-    similarities = np.random.default_rng(0).normal(STRANGERS.mean, STRANGERS.stdev, (5000, 200))
+    similarities = np.random.default_rng(0).normal(ARCFACE.strangers.mean, ARCFACE.strangers.stdev, (5000, 200))
     assert (similarities.max(axis=1) >= 0.35).mean() == pytest.approx(chance_rate(0.35, 200), abs=0.02)

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from support.measurements import faces_of
 
 from disco_core.drawing import face_mask
+from disco_core.faces.thresholds import ARCFACE
 from disco_core.repair import Repairer
 from disco_core.repair.descriptions import one_person, varied_descriptions
 from disco_core.repair.judging import in_order_of
 from disco_core.repair.patch import Patch
-from disco_core.similarity import LOOKALIKE
 
 A, B, C, D = np.eye(4)
 boxes = st.tuples(st.floats(-8, 70), st.floats(-8, 40), st.floats(10, 90), st.floats(10, 90))
@@ -60,7 +60,7 @@ def scripted(*measurements, picture=None):
         calls.append((description, seed))
         return torch.full_like(crop, len(calls) / 10)
 
-    repair = Repairer(draw, lambda _: faces_of(next(remaining)), "three men", LOOKALIKE, 3, 64)
+    repair = Repairer(draw, lambda _: faces_of(next(remaining)), "three men", ARCFACE.lookalike, 3, 64)
     return repair(torch.zeros(40, 150, 3) if picture is None else picture, 0), calls
 
 

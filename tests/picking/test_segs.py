@@ -10,13 +10,13 @@ from support.measurements import faces_of
 
 from disco_core.drawing import face_mask
 from disco_core.errors import DiscoError
+from disco_core.faces.thresholds import ARCFACE
 from disco_core.segs import SurplusDetector
-from disco_core.similarity import LOOKALIKE
 
 A, B, _ = np.eye(3)
 FACES = replace(faces_of([A, A, B]), confidence=np.array([0.9, 0.8, 0.9]))
 IMAGE = torch.zeros(1, 60, 150, 3)
-detector = SurplusDetector(lambda images: [FACES] * len(images), LOOKALIKE)
+detector = SurplusDetector(lambda images: [FACES] * len(images), ARCFACE.lookalike)
 
 
 @given(st.integers(-60, 200), st.floats(1, 10))

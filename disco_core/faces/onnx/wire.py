@@ -7,14 +7,28 @@ import struct
 from collections import defaultdict
 from typing import Any
 
-Fields = dict[int, list[Any]]  # by field number; each value is an int, or a view of bytes
+Fields = dict[str, list[Any]]  # each value is an int, or a view of bytes
 
 _VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
 
 
-def decode(message: memoryview) -> Fields:
+class Message:
+    """A kind of message, given by the names and numbers of its fields. Any field may repeat, so each is a list."""
+
+    def __init__(self, **numbers: int) -> None:
+        self._numbers = numbers
+
+    def decode(self, message: memoryview) -> Fields:
+        found = decode(message)
+        return {name: found[number] for name, number in self._numbers.items()}
+
+    def encode(self, **fields: list[Any]) -> bytes:
+        return encode({self._numbers[name]: values for name, values in fields.items()})
+
+
+def decode(message: memoryview) -> dict[int, list[Any]]:
     """One level of a message. Nothing is copied, so weights that nobody looks at are never read."""
-    fields: Fields = defaultdict(list)
+    fields: dict[int, list[Any]] = defaultdict(list)
     at = 0
     while at < len(message):
         key, at = _read_varint(message, at)
@@ -42,7 +56,7 @@ def integers(values: list[Any]) -> list[int]:
     return found
 
 
-def encode(fields: Fields) -> bytes:
+def encode(fields: dict[int, list[Any]]) -> bytes:
     """A message whose values are ints, floats, strings, or the bytes of another message."""
     parts = []
     for number, values in fields.items():

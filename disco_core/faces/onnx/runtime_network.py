@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import DiscoError
+from ...errors import DiscoError
 from .graph import Graph, serialise
 from .rewrites import for_cpu_runtime
 

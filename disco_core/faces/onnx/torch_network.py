@@ -1,4 +1,4 @@
-"""Runs an SCRFD or ArcFace graph with torch alone. Whatever it does not know, it refuses when loading."""
+"""Runs a face pack's graphs with torch alone. Whatever it does not know, it refuses when loading."""
 
 import inspect
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..errors import DiscoError
+from ...errors import DiscoError
 from .graph import Graph, Node
 
 Ints = list[int] | tuple[int, ...]
@@ -92,6 +92,7 @@ _OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Cast": lambda x: x.long(),
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Conv": _conv,
+    "Dropout": lambda x, ratio=None: x,
     "Flatten": lambda x: x.flatten(1),
     "Gather": lambda x, indices: x[indices],
     "Gemm": _gemm,
