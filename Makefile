@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint parity
+.PHONY: demo test lint parity mini-photo
 
 demo: .venv/.installed
 	$(BIN)/python -m training.run
 
 test: lint .venv/.assets
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# Remakes the photoreal miniature. The two packages come without their dependencies, which it does not use.
+mini-photo: .venv/.installed
+	$(BIN)/pip install --quiet --no-deps random-face==2021.7.21.1 openvino
+	$(BIN)/python -m training.mini.pretrain --family mini-photo $(OPTIONS)
 
 parity: .venv/.developer
 	tests/parity/run

@@ -11,9 +11,18 @@ from disco_core.aspects import ASPECTS, Aspect
 from disco_core.rewards import Aggregation, RewardWeights
 
 from .judge.config import JudgeConfig
+from .sizes import Size
 
 PresetName = Literal[
-    "mini", "mini-narrative", "flux-dev", "flux-krea", "z-image", "z-image-turbo", "flux2-klein", "flux2-klein-base"
+    "mini",
+    "mini-narrative",
+    "mini-photo",
+    "flux-dev",
+    "flux-krea",
+    "z-image",
+    "z-image-turbo",
+    "flux2-klein",
+    "flux2-klein-base",
 ]
 RecipeName = Literal["paper", "fast", "sft", "adpo"]
 QualityName = Literal["hpsv3", "hpsv2.1", "mini"]
@@ -27,7 +36,7 @@ Share = Annotated[float, Interval(ge=0, le=1)]
 
 @dataclass(frozen=True)
 class ModelConfig:
-    family: Literal["flux", "z-image", "flux2-klein", "mini", "mini-narrative"] = "flux"
+    family: Literal["flux", "z-image", "flux2-klein", "mini", "mini-narrative", "mini-photo"] = "flux"
     source: str = "black-forest-labs/FLUX.1-dev"
     """A diffusers pipeline: its name on the hub, or a folder. FLUX.1-dev and Krea are for non-commercial use."""
     precision: Literal["bf16", "fp32"] = "bf16"
@@ -37,6 +46,8 @@ class ModelConfig:
     text_tokens: Annotated[int, Interval(ge=1, le=512)] = 128
     reference_size: Annotated[int, Interval(ge=64, le=1024)] = 512
     """References are shrunk to the area of a square with this side. Each then costs as much as such a picture."""
+    vae: Path | None = None
+    """TAEF2's taef2_decoder.pth, or its folder, for mini-photo. By default, it is downloaded."""
     offload_text: bool | None = None
     """Keep the text encoders off the card. None, here and in the next four, leaves it to --memory-gb."""
     offload_latents: bool | None = None
@@ -53,6 +64,10 @@ class ModelConfig:
     @property
     def is_miniature(self) -> bool:
         return self.family.startswith("mini")
+
+    @property
+    def is_cartoon(self) -> bool:
+        return self.family in ("mini", "mini-narrative")
 
 
 @dataclass(frozen=True)
@@ -82,8 +97,8 @@ class SamplingConfig:
     """Pictures per prompt."""
     micro_batch: Count = 3
     """The most pictures per pass through the model. --memory-gb may lower it."""
-    size: Count = 512
-    """The side of a picture in pixels."""
+    size: Size = 512
+    """The size of a training image in pixels: a side, or a width and height such as 768x512."""
     steps: Annotated[int, Interval(ge=2, le=1000)] = 14
 
 
@@ -187,7 +202,7 @@ class EvaluationConfig:
     """Pictures in each validation. These choose the best checkpoint."""
     test_pictures: Count = 1200
     """Pictures in the reported before and after, on other seeds."""
-    size: Count = 1024
+    size: Size = 1024
     steps: Annotated[int, Interval(ge=1, le=1000)] = 28
     micro_batch: Count = 4
     quality: QualityName | None = "hpsv2.1"

@@ -1,10 +1,10 @@
 """What a config names besides its model: prompts, scorers and a LoRA to start from."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -46,8 +46,14 @@ class Inputs(NamedTuple):
         }
 
 
+def built_in_prompts(config: Config) -> Callable[[Any], list[Prompt]]:
+    if config.model.family == "mini-photo":
+        return lambda kind: [prompt for prompt in generate_prompts(kind) if prompt.people <= 5]
+    return cast.scenes if config.model.family == "mini-narrative" else generate_prompts
+
+
 def read_inputs(config: Config) -> Inputs:
-    built_in = cast.scenes if config.model.family == "mini-narrative" else generate_prompts
+    built_in = built_in_prompts(config)
     prompts = _read_located(config.prompts.file) if config.prompts.file else built_in("train")
     held_out = _read_located(config.evaluation.prompts) if config.evaluation.prompts else built_in("test")
     if config.objective == "adpo" and (bare := [row for row in prompts + held_out if not row.references]):

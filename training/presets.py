@@ -25,8 +25,10 @@ from .judge.config import JudgeConfig
 
 MINI_SIZE = 144
 SCENE_SIZE = 96
+PHOTO_SIZE = "192x80"
 # A distilled model keeps the steps that it was made for. Its base spends most steps near noise, so it gets over 6.
 FAST_STEPS = {"z-image": 10, "z-image-turbo": 8, "flux2-klein-base": 10, "flux2-klein": 4}
+FAST_PACKS = {"mini-photo": "buffalo_sc"}
 
 
 def _beyond_flux(name: PresetName, model: ModelConfig, steps: int, noise: float = 0.9) -> Config:
@@ -89,6 +91,20 @@ PRESETS["mini-narrative"] = replace(
     evaluation=replace(PRESETS["mini"].evaluation, size=SCENE_SIZE, steps=8),
     adpo=AdpoConfig(prompts=900, judge=JudgeConfig("mini"), beta=300, noise_levels=8),
 )
+PRESETS["mini-photo"] = replace(
+    PRESETS["mini"],
+    preset="mini-photo",
+    epochs=24,
+    model=replace(PRESETS["mini"].model, family="mini-photo", guidance=1),
+    prompts=PromptConfig(curriculum_epochs=0),
+    sampling=SamplingConfig(groups=4, group_size=16, micro_batch=16, size=PHOTO_SIZE, steps=10),
+    faces=FaceConfig("buffalo_sc"),
+    quality=QualityConfig(None),
+    optimizer=OptimizerConfig(learning_rate=1e-3, ema=0.8),
+    evaluation=EvaluationConfig(
+        every=8, validation_pictures=48, test_pictures=240, size=PHOTO_SIZE, steps=10, micro_batch=16, quality=None
+    ),
+)
 
 
 def paper(config: Config) -> Config:
@@ -100,11 +116,11 @@ def paper(config: Config) -> Config:
 
 def fast(config: Config) -> Config:
     """Short rollouts that explore and train on two steps, and rewards that see a repeated face and resist cheating."""
-    is_mini = config.model.is_miniature
+    is_mini = config.model.is_cartoon
     return replace(
         config,
         sampling=replace(config.sampling, steps=FAST_STEPS.get(config.preset, 6)),
-        faces=config.faces if is_mini else FaceConfig("buffalo_l", "thorough"),
+        faces=config.faces if is_mini else FaceConfig(FAST_PACKS.get(config.preset, "buffalo_l"), "thorough"),
         reward=RewardConfig(
             RewardWeights(intra=0.5, group=0.6, count=0.5, quality=0.3),
             group_term="nearest",
@@ -121,7 +137,7 @@ def sft(config: Config) -> Config:
 
 def adpo(config: Config) -> Config:
     """The ADPO paper's 2,000 updates of two pairs, from four candidates a prompt, sampled as they are evaluated."""
-    evaluation, is_mini = config.evaluation, config.model.is_miniature
+    evaluation, is_mini = config.evaluation, config.model.is_cartoon
     updates = 50
     return replace(
         config,

@@ -9,6 +9,7 @@ from torch import Generator, Tensor
 
 from .flow import ode_step, sde_step
 from .policies import Condition, Policy
+from .sizes import Size
 
 
 class Exploration(NamedTuple):
@@ -42,7 +43,7 @@ def roll_out(
     policy: Policy,
     condition: Condition,
     generators: Sequence[Generator],
-    size: int,
+    size: Size,
     steps: int,
     exploration: Exploration = NO_EXPLORATION,
 ) -> Rollout:

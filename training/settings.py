@@ -141,7 +141,9 @@ def _conflicts(config: Config) -> Iterator[str]:
     side = PRESETS[config.model.family].sampling.size if config.model.is_miniature else None
     if side and {config.sampling.size, config.evaluation.size} != {side}:
         yield f"The miniature draws only at {side} px."
-    if not config.model.is_miniature and mini_scorers:
+    if config.model.vae and config.model.family != "mini-photo":
+        yield "--model.vae is for mini-photo. The other presets take their VAE from --model.source."
+    if not config.model.is_cartoon and mini_scorers:
         yield "The scorers named mini can read only the miniature's pictures."
     if config.quality.servers and config.quality.model in (None, "mini"):
         yield "--quality.servers needs --quality.model hpsv3 or hpsv2.1."
@@ -153,7 +155,7 @@ def _conflicts(config: Config) -> Iterator[str]:
 
 def _adpo_conflicts(config: Config) -> Iterator[str]:
     adpo = config.adpo
-    if not config.model.is_miniature and not (config.prompts.file and config.evaluation.prompts):
+    if not config.model.is_cartoon and not (config.prompts.file and config.evaluation.prompts):
         yield "ADPO needs --prompts.file and --evaluation.prompts, from `python -m training.prompts narrative`."
     if not adpo.aspects or len(set(adpo.aspects)) < len(adpo.aspects):
         yield "--adpo.aspects needs at least one aspect, and each only once."

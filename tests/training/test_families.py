@@ -28,6 +28,7 @@ from training.prompts import Prompt
 from training.ranks import Ranks
 from training.scoring import GroupScorer
 from training.settings import parse
+from training.sizes import width_and_height
 
 pytestmark = pytest.mark.families
 
@@ -43,8 +44,8 @@ def pipeline_drawn(tmp_path_factory, preset, texts, *seeds, size=48, steps=3, **
     return np.stack(
         DiffusionPipeline.from_pretrained(source(tmp_path_factory, preset))(
             prompt=list(texts),
-            height=size,
-            width=size,
+            height=width_and_height(size)[1],
+            width=width_and_height(size)[0],
             num_inference_steps=steps,
             guidance_scale=defaults(preset).model.guidance,
             generator=seeded(*seeds),
@@ -73,6 +74,14 @@ def test_without_noise_a_rollout_is_the_pipelines_picture(tmp_path_factory, pres
     one_prompt = drawn(policy, [Prompt(TEXTS[0], 2)], 3, 4)
     assert_same(one_prompt[0], ours[0])
     assert not np.array_equal(one_prompt[1], ours[1])
+
+
+@pytest.mark.parametrize("size", ["96x48", "32x80"])
+@pytest.mark.parametrize("preset", ["flux-dev", "z-image", "flux2-klein"])
+def test_an_image_that_is_not_square_is_the_pipelines_too(tmp_path_factory, preset, size):
+    ours = drawn(loaded(tmp_path_factory, preset), [Prompt(TEXTS[0], 2)], 3, size=size)
+    assert f"{ours.shape[2]}x{ours.shape[1]}" == size
+    assert_same(ours, pipeline_drawn(tmp_path_factory, preset, TEXTS[:1], 3, size=size))
 
 
 @pytest.mark.parametrize("preset", ["flux2-klein", "flux2-klein-base"])

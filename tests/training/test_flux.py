@@ -29,7 +29,7 @@ def tiny_options(flux_folder, tmp_path_factory):
     hpsv3, hpsv2 = (build(tmp_path_factory.mktemp("hps")) for build in (build_hpsv3, build_hpsv2))
     return (
         f"flux-dev --model.source {flux_folder} --faces.pack {FACE_PACK} --quality.folder {hpsv3} "
-        f"--evaluation.quality-folder {hpsv2} --sampling.size 64 --evaluation.size 96 "
+        f"--evaluation.quality-folder {hpsv2} --sampling.size 64x48 --evaluation.size 64x96 "
         "--sampling.group-size 3 --epochs 2"
     )
 

@@ -3,10 +3,13 @@ import shlex
 from dataclasses import asdict
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.runs import finish, started
 
 from disco_core.errors import DiscoError
 from training.settings import as_json, parse
+from training.sizes import parse_size, width_and_height
 
 
 def parsed(line):
@@ -41,6 +44,19 @@ def test_the_command_line_beats_the_file_which_beats_the_recipe(tmp_path):
     )
     assert config.quality.model is None
     assert parsed(f"--config {file} --recipe paper").grpo.window is None
+
+
+@given(st.integers(1, 8192), st.integers(1, 8192), st.sampled_from(["x", "X", " × "]))
+def test_a_size_has_one_spelling(width, height, times):
+    size = parse_size(f"{width}{times}{height}")
+    assert width_and_height(size) == (width, height) and parse_size(size) == size
+    assert parse_size(f"{width}{times}{width}") == width
+
+
+def test_a_size_may_be_a_width_and_height_on_the_command_line_or_in_a_file(tmp_path):
+    (file := tmp_path / "run.toml").write_text('preset = "z-image"\n[evaluation]\nsize = "1344x768"')
+    settings = as_json(parsed(f"--config {file} --sampling.size 768x512"))
+    assert (settings["sampling"]["size"], settings["evaluation"]["size"]) == ("768x512", "1344x768")
 
 
 def test_a_file_as_windows_saves_it(tmp_path):
@@ -89,6 +105,10 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, name, text, cause):
         ("--grpo.window 40", "less than"),
         ("--reward.weights.count -1", "not negative"),
         ("--sampling.size 512", "only at 144"),
+        ("flux-dev --sampling.size 768x", "such as 512 or 768x512"),
+        ("flux-dev --evaluation.size 0x512", "from 1 to 8,192"),
+        ("flux-dev --model.vae taef2", "is for mini-photo"),
+        ("mini-photo --faces.pack mini", "only the miniature"),
         ("flux-dev --faces.pack mini", "only the miniature"),
     ],
 )

@@ -12,6 +12,7 @@ from ..inputs import Inputs
 from ..objectives import Objective, build_objective
 from ..policies import Outline, Policy
 from ..references import heaviest
+from ..sizes import width_and_height
 from .footprint import STATE_COPIES, Footprint
 from .memory import Fit, check_fits, fit
 
@@ -69,7 +70,7 @@ class Estimator:
 
         # Beside the recent checkpoints lie the best and the one being written. Each also holds a LoRA.
         disk = ((config.checkpoints.keep + 2) * (STATE_COPIES + 1) + 1) * 4 * self.adapter.size
-        disk += (validations + 2) * 12 * 2 * evaluation.size**2
+        disk += (validations + 2) * 12 * 2 * math.prod(width_and_height(evaluation.size))
         disk += stored * policy.noise(sampling.size, [torch.Generator()]).nbytes // 2
         return Estimate(
             passes, pass_flops, idle_share, (training + evaluating) / ASSUMED_FLOPS / self.ranks / 3600, disk

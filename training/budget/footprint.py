@@ -19,6 +19,7 @@ from ..policies import Outline
 from ..policies.autoencoder import TILE
 from ..policies.quantisation import saved_bytes
 from ..prompts import Prompt
+from ..sizes import Size, width_and_height
 from .tracing import trace
 
 QUALITY_BYTES = {"hpsv3": 15.5e9, "hpsv2.1": 4e9}
@@ -80,8 +81,9 @@ class Footprint:
         size, batch = config.evaluation.size, config.evaluation.micro_batch
         return max(batch * self.trace(size).drawing_bytes, self._decoding(config, size))
 
-    def _decoding(self, config: Config, size: int) -> float:
-        return self.outline.decoding_bytes_per_pixel * (min(size, TILE) if config.model.tiled_decoding else size) ** 2
+    def _decoding(self, config: Config, size: Size) -> float:
+        sides = (min(side, TILE) if config.model.tiled_decoding else side for side in width_and_height(size))
+        return self.outline.decoding_bytes_per_pixel * math.prod(sides)
 
     def _with_allowance(self, parts: Parts, scoring_bytes: float) -> Parts:
         fixed = CONTEXT_BYTES + scoring_bytes if self.outline.other_bytes else 0  # a miniature has neither

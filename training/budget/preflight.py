@@ -92,7 +92,7 @@ def dry_run(config: Config, ranks: int) -> None:
 def _check_faces(config: Config, inputs: Inputs) -> None:
     engine = "torch" if config.faces.engine == "auto" else config.faces.engine  # as on a GPU
     faces, face_models = load_faces(replace(config.faces, engine=engine), torch.device("cpu"))
-    faces(torch.zeros(1, config.sampling.size, config.sampling.size, 3, dtype=torch.uint8))
+    faces(torch.zeros(1, 64, 64, 3, dtype=torch.uint8))
     if config.objective == "adpo":
         check_each_has_a_face(inputs.references, faces)
     _say("faces", face_models["embedder"])

@@ -11,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..policies import Policy
 from ..policies.quantisation import blocks
 from ..prompts import Prompt
+from ..sizes import Size
 
 
 class Trace(NamedTuple):
@@ -29,7 +30,7 @@ class Trace(NamedTuple):
         return (self.checkpoint_bytes + self.block_bytes if checkpointing else self.kept_bytes) + self.block_bytes
 
 
-def trace(policy: Policy, size: int, prompt: Prompt) -> Trace:
+def trace(policy: Policy, size: Size, prompt: Prompt) -> Trace:
     """The transformer's gradient checkpointing must be off."""
     weights = {id(parameter.untyped_storage()) for parameter in policy.transformer.parameters()}
     kept: dict[int, torch.UntypedStorage] = {}

@@ -59,7 +59,10 @@ def exhibits(
     folder: Path, summary: dict[str, Any], row_of: Callable[[str], Row], tiled: Sequence[str], identities: int
 ) -> Exhibits:
     """Tiles of these files, and so many of the summary's identities. Each picture is read once, and let go."""
-    look, repeated = _MINIATURE if summary["miniature"] else _PHOTOGRAPH, summary["repeated"][:identities]
+    look, repeated = (
+        _MINIATURE if summary["models"]["embedder"] == "mini" else _PHOTOGRAPH,
+        summary["repeated"][:identities],
+    )
     examples = [[(each["file"], each["face"]) for each in identity["examples"]] for identity in repeated]
     tiles: dict[str, Row] = {}
     crops: dict[tuple[str, int], str] = {}

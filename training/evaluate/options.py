@@ -8,10 +8,11 @@ from typing import Annotated, Literal
 import tyro
 
 from disco_core.errors import DiscoError
+from disco_core.faces.thresholds import Thresholds, thresholds_of
 from disco_core.headcount import MOST_PEOPLE
-from disco_core.similarity import DUPLICATE, LOOKALIKE
 from training.config import PresetName, QualityConfig, QualityName
 from training.judge import JudgeConfig
+from training.sizes import parse_size
 
 MOST_PICTURES = 1_000_000
 MOST_RUNS = 24
@@ -47,9 +48,11 @@ class GenerateOptions:
     """Leave the references out. A model that takes none does so anyway, and says it."""
     pictures: int | None = None
     """How many to draw. By default, one for each prompt; more go round the prompts again with new seeds."""
+    vae: Path | None = None
+    """TAEF2's taef2_decoder.pth, or its folder, for mini-photo. By default, it is downloaded."""
     source: str | None = None
     """The model's name on the hub, or its folder. This and the next six default to the preset's."""
-    size: int | None = None
+    size: int | str | None = None
     steps: int | None = None
     guidance: float | None = None
     text_tokens: int | None = None
@@ -77,7 +80,13 @@ class GenerateOptions:
             raise DiscoError(f"--memory-gb must be more than 0, not {self.memory_gb}.")
         if self.guidance is not None and not 0 <= self.guidance < math.inf:
             raise DiscoError(f"--guidance must be 0 or more, not {self.guidance}.")
-        limits = {"pictures": MOST_PICTURES, "size": 8192, "steps": 1000, "text_tokens": 512, "micro_batch": 4096}
+        if self.vae and self.preset != "mini-photo":
+            raise DiscoError("--vae is for mini-photo. The other presets take their VAE from --source.")
+        try:
+            object.__setattr__(self, "size", None if self.size is None else parse_size(self.size))
+        except ValueError as error:
+            raise DiscoError(f"--size cannot be {self.size}: {error}.") from None
+        limits = {"pictures": MOST_PICTURES, "steps": 1000, "text_tokens": 512, "micro_batch": 4096}
         for name, most in (limits | {"gpus": 1024}).items():
             if (value := getattr(self, name)) is not None and not 1 <= value <= most:
                 raise DiscoError(f"--{name.replace('_', '-')} must be from 1 to {most:,}, not {value}.")
@@ -115,16 +124,16 @@ class ScoreOptions:
     references: Path | None = None
     """Add identity similarity. The folder at which the paths of TestBench's or the prompts' references start."""
     face_pack: str | None = None
-    """An InsightFace pack's name or folder: buffalo_l by default, and mini for the miniature's pictures. The official
+    """A face pack's name or folder: buffalo_l by default, and mini for the cartoon miniature's pictures. InsightFace's
     packs are for non-commercial use only."""
     mode: Literal["thorough", "paper"] = "thorough"
     """thorough also finds close-ups, small faces and tilted heads. paper is the single pass of published figures."""
     min_face_size: int = 0
     """Ignore faces narrower than this many pixels, such as passers-by."""
-    duplicate: float = DUPLICATE
-    """Faces at least this similar are the same person. The metrics use it."""
-    lookalike: float = LOOKALIKE
-    """Faces at least this similar are marked as alike."""
+    duplicate: float | None = None
+    """Faces at least this similar are the same person. The metrics use it. By default, 0.5, or 0.57 for opencv."""
+    lookalike: float | None = None
+    """Faces at least this similar are marked as alike. By default, 0.4, or 0.45 for opencv."""
     measured_only: bool = False
     """Leave missing and unreadable pictures out of the metrics. Otherwise they count as failures."""
     quality: tuple[QualityName, ...] | None = None
@@ -159,13 +168,17 @@ class ScoreOptions:
             raise DiscoError("--clothing-model needs --clothing.")
         if self.people is not None and not 1 <= self.people <= MOST_PEOPLE:
             raise DiscoError(f"--people must be from 1 to {MOST_PEOPLE}, not {self.people}.")
-        if not 0 < self.lookalike <= self.duplicate <= 1:
-            raise DiscoError(f"Keep 0 < --lookalike ({self.lookalike}) <= --duplicate ({self.duplicate}) <= 1.")
         for name, source in self._quality_sources.items():
             if source != type(source)() and name not in (self.quality or ()):
                 raise DiscoError(f"There are options for {name}, so add --quality {name}.")
             if source.servers and source != type(source)(servers=source.servers):
                 raise DiscoError(f"A server loads its own {name}, so give its address and no other option for it.")
+
+    def thresholds(self, embedder: str) -> Thresholds:
+        found = thresholds_of(embedder).overridden(self.lookalike, self.duplicate)
+        if 0 in (self.lookalike, self.duplicate) or not 0 < found.lookalike <= found.duplicate <= 1:
+            raise DiscoError(f"Keep 0 < --lookalike ({found.lookalike}) <= --duplicate ({found.duplicate}) <= 1.")
+        return found
 
     def quality_config(self, name: QualityName) -> QualityConfig:
         return QualityConfig(name, **asdict(self._quality_sources.get(name, QualitySource())))

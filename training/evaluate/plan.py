@@ -12,7 +12,7 @@ from disco_core.lora import Lora, find_lora, read_lora
 from training.batching import batched
 from training.config import Config, EvaluationConfig, ModelConfig
 from training.folders import refuse_changes
-from training.inputs import lora_digest
+from training.inputs import built_in_prompts, lora_digest
 from training.policies import Outline, checked_outline
 from training.presets import defaults
 from training.prompts import Prompt, generate_prompts, read_prompts, write_prompts
@@ -103,7 +103,7 @@ def make_plan(options: GenerateOptions) -> Plan:
 
 def _config(options: GenerateOptions) -> Config:
     preset = defaults(options.preset)
-    model = _overridden(preset.model, options, "source", "guidance", "text_tokens", "reference_size")
+    model = _overridden(preset.model, options, "source", "vae", "guidance", "text_tokens", "reference_size")
     evaluation = _overridden(preset.evaluation, options, "size", "steps", "micro_batch")
     if model.is_miniature and evaluation.size != preset.evaluation.size:
         raise DiscoError(f"The miniature draws only at {preset.evaluation.size} px.")
@@ -135,4 +135,12 @@ def _prompts(options: GenerateOptions) -> list[Prompt]:
         return read_geneval2(options.geneval2)
     if options.testbench:
         return [case.prompt for case in read_testbench(options.testbench)]
-    return read_prompts(options.prompts) if options.prompts else generate_prompts("test")
+    return read_prompts(options.prompts) if options.prompts else _test_prompts(options)
+
+
+def _test_prompts(options: GenerateOptions) -> list[Prompt]:
+    return (
+        built_in_prompts(defaults(options.preset))("test")
+        if options.preset == "mini-photo"
+        else generate_prompts("test")
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from disco_core.errors import DiscoError
 from disco_core.faces import Faces
+from disco_core.faces.thresholds import Thresholds
 from disco_core.metrics import METRIC_TITLES
 from disco_core.similarity import clusters, has_match, identities, max_similarity, pair_similarities, pooled
 
@@ -26,12 +27,12 @@ _DRAWING_FIELDS = ("boxes", "alike", "same", "small", "closest")
 class Results:
     """A scored folder. What is needed only to draw a picture is made on demand, so that it is never all in memory."""
 
-    def __init__(self, measurements: Sequence[Measurement], options: ScoreOptions) -> None:
+    def __init__(self, measurements: Sequence[Measurement], options: ScoreOptions, thresholds: Thresholds) -> None:
         if all(each.error for each in measurements):
             cause = next(each.error for each in measurements if each.entry.path)
             raise DiscoError(f"No picture could be read. {cause}")
-        self.measurements, self.options = measurements, options
-        self.rows = [_figure_row(each, options) for each in measurements]
+        self.measurements, self.options, self.thresholds = measurements, options, thresholds
+        self.rows = [_figure_row(each, thresholds) for each in measurements]
         self.counted = [index for index, each in enumerate(measurements) if not (each.error and options.measured_only)]
         scored = {name for row in self.rows for name in row["quality"]}
         self.score_names = [
@@ -41,7 +42,7 @@ class Results:
 
     def full_row(self, index: int) -> Row:
         faces, judged = self.measurements[index].faces, self.measurements[index].judged
-        drawing = dict.fromkeys(_DRAWING_FIELDS) if faces is None else _drawing(faces, self.options)
+        drawing = dict.fromkeys(_DRAWING_FIELDS) if faces is None else _drawing(faces, self.thresholds)
         return self.rows[index] | drawing | {"unreadable_answers": sum(each.unreadable for each in judged.values())}
 
     def summary(self) -> dict[str, Any]:
@@ -62,7 +63,7 @@ class Results:
             "without_faces": sum(row["faces"] == 0 for row in measured),
             "answers": self._answers(),
             "scored": {name: sum(name in row["quality"] for row in measured) for name in self.score_names},
-            "thresholds": {"duplicate": self.options.duplicate, "lookalike": self.options.lookalike},
+            "thresholds": {"duplicate": self.thresholds.duplicate, "lookalike": self.thresholds.lookalike},
             "measured_only": self.options.measured_only,
             "by_people": self._breakdown("people"),
             "by_tag": self._breakdown("tag"),
@@ -108,10 +109,10 @@ class Results:
             if (faces := self.measurements[index].faces) is not None and (row["people"] or not needs_people)
         ]
         embeddings, owners = pooled([faces for _, faces in members])
-        labels = identities(embeddings, self.options.duplicate)
+        labels = identities(embeddings, self.thresholds.duplicate)
         repeats = np.flatnonzero(np.bincount(labels)[labels] > 1).astype(np.int32)  # the others have no link to find
         embeddings = embeddings[repeats]
-        links = repeats[match_links(embeddings, self.options.duplicate)]
+        links = repeats[match_links(embeddings, self.thresholds.duplicate)]
         del embeddings  # a second copy of them all, and what follows needs as much again
         added = identities_added(links, owners, len(members))
         starts = owners.searchsorted(range(len(members)))
@@ -130,11 +131,11 @@ class Results:
                     for face in faces[np.linspace(0, len(faces) - 1, min(len(faces), REPEATED_EXAMPLES), dtype=int)]
                 ],
             }
-            for faces in most_repeated(embeddings, self.options.duplicate, REPEATED_IDENTITIES)
+            for faces in most_repeated(embeddings, self.thresholds.duplicate, REPEATED_IDENTITIES)
         ]
 
 
-def _figure_row(measurement: Measurement, options: ScoreOptions) -> Row:
+def _figure_row(measurement: Measurement, thresholds: Thresholds) -> Row:
     entry, faces = measurement.entry, measurement.faces
     row: Row = {"file": entry.file, "prompt": entry.prompt, "tag": entry.tag, "people": entry.people}
     row |= dict.fromkeys([*_FIGURE_FIELDS, "identities", "identities_added"])
@@ -143,8 +144,8 @@ def _figure_row(measurement: Measurement, options: ScoreOptions) -> Row:
             "faces": len(faces),
             "count_correct": None if entry.people is None else len(faces) == entry.people,
             "max_similarity": max_similarity(faces),
-            "duplicate": has_match(faces, options.duplicate),
-            "lookalike": has_match(faces, options.lookalike),
+            "duplicate": has_match(faces, thresholds.duplicate),
+            "lookalike": has_match(faces, thresholds.lookalike),
             "too_small": int(faces.too_small.sum()),
         }
     return row | {
@@ -155,12 +156,12 @@ def _figure_row(measurement: Measurement, options: ScoreOptions) -> Row:
     }
 
 
-def _drawing(faces: Faces, options: ScoreOptions) -> Row:
+def _drawing(faces: Faces, thresholds: Thresholds) -> Row:
     pairs = np.transpose(np.triu_indices(len(faces), 1))
     return {
         "boxes": faces.boxes.round().astype(int).tolist(),
-        "alike": _groups(faces, options.lookalike),
-        "same": _groups(faces, options.duplicate),
+        "alike": _groups(faces, thresholds.lookalike),
+        "same": _groups(faces, thresholds.duplicate),
         "small": np.flatnonzero(faces.too_small).tolist(),
         "closest": pairs[pair_similarities(faces.embeddings).argmax()].tolist() if len(pairs) else [],
     }

@@ -13,6 +13,7 @@ from disco_core.errors import DiscoError
 from disco_core.faces.packs import DEFAULT_PACK
 from disco_core.files import atomic, write_json
 from training.judge import load_judge
+from training.presets import PRESETS
 
 from . import wording
 from .asked import list_entries
@@ -37,8 +38,9 @@ def score(options: ScoreOptions) -> dict[str, Any]:
     entries = list_entries(options, pictures, generation)
     _check_output(options.output)
     instruments = _instruments(options, entries, generation or {})
+    thresholds = options.thresholds(instruments["faces"].model["embedder"])
     with open_cache(options.cache or options.output / CACHE_FILE) as cache:
-        results = Results(measure(tqdm(entries, "Scoring", unit="picture"), instruments, cache), options)
+        results = Results(measure(tqdm(entries, "Scoring", unit="picture"), instruments, cache), options, thresholds)
 
     summary = SUMMARY.header | results.summary() | _describe(instruments, generation)
     summary["unlisted"] = sorted(pictures.keys() - {entry.file for entry in entries})
@@ -50,7 +52,9 @@ def score(options: ScoreOptions) -> dict[str, Any]:
 
 def _instruments(options: ScoreOptions, entries: Sequence[Entry], generation: dict[str, Any]) -> Instruments:
     """Each one named here is cached, and reaches every table and chart if its values are numbers."""
-    pack = options.face_pack or ("mini" if generation.get("miniature") else DEFAULT_PACK)
+    pack = options.face_pack or (
+        PRESETS[generation["preset"]].faces.pack if generation.get("miniature") else DEFAULT_PACK
+    )
     usual = generation.get("quality", "hpsv2.1" if options.testbench else None)
     names = options.quality if options.quality is not None else tuple(filter(None, [usual]))
     if names and (bare := next((entry for entry in entries if entry.prompt is None), None)):

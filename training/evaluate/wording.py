@@ -5,7 +5,7 @@ from typing import Any
 
 from disco_core.metrics import METRIC_TITLES
 
-MINIATURE = "This is the miniature: a FLUX of a million parameters that draws cartoons. Its figures are not FLUX's."
+MINIATURE = "This is the miniature, a tiny model for tests. Its figures are not those of a full-size model."
 
 _TITLES = METRIC_TITLES | {
     "hpsv3": "HPSv3",

@@ -20,6 +20,7 @@ FREE_SETTINGS = {
     "checkpoints.minutes",
     "checkpoints.keep",
     "memory_gb",
+    "model.vae",  # only one file passes its hash check
     "model.offload_text",
     "model.offload_latents",
     "model.tiled_decoding",

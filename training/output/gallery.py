@@ -10,7 +10,7 @@ from PIL import Image
 
 from disco_core.files import atomic, remove, write_json
 from disco_core.images import as_pil, read_picture
-from disco_core.similarity import DUPLICATE, clusters, max_similarity
+from disco_core.similarity import clusters, max_similarity
 
 from ..heldout import Picture
 from ..pages import data_uri
@@ -51,6 +51,7 @@ def _caption(picture: Picture) -> dict[str, Any]:
         "faces": len(picture.faces),
         "max_similarity": max_similarity(picture.faces),
         "duplicates": [
-            picture.faces.boxes[same].round().tolist() for same in clusters(picture.faces.embeddings, DUPLICATE)
+            picture.faces.boxes[same].round().tolist()
+            for same in clusters(picture.faces.embeddings, picture.faces.thresholds.duplicate)
         ],
     }

@@ -20,10 +20,6 @@ def unpacked(grid: Tensor) -> Tensor:
     return pixel_shuffle(grid.permute(0, 3, 1, 2), PATCH).contiguous()
 
 
-def unpacked_shape(channels: int, side: int) -> tuple[int, int, int]:
-    return channels // PATCH**2, side * PATCH, side * PATCH
-
-
 def pixels_per_token(vae: Any) -> int:
     return PATCH * 2 ** (len(vae.config.block_out_channels) - 1)
 
@@ -41,7 +37,7 @@ def vae_decoder(
 
     def decoder(grid: Tensor) -> Tensor:
         grid = unscaled(grid) if unscaled else grid / vae.config.scaling_factor + vae.config.shift_factor
-        decode = vae.tiled_decode if tiled and grid.shape[1] * pixels_per_token(vae) > TILE else vae.decode
+        decode = vae.tiled_decode if tiled and max(grid.shape[1:3]) * pixels_per_token(vae) > TILE else vae.decode
         # One picture fills a GPU, so a batch would cost memory and save no time.
         pixels = torch.cat([decode(latents).sample for latents in unpacked(grid).to(vae.dtype).split(1)])
         return ((pixels.float() / 2 + 0.5).nan_to_num().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)

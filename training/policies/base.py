@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from ..config import ModelConfig
 from ..prompts import Prompt
+from ..sizes import Size
 
 # Encoded prompts, which only their policy looks into. One prompt serves a batch of any size.
 Condition = dict[str, Any]
@@ -29,10 +30,10 @@ class Policy(Protocol):
     def encode(self, prompts: Sequence[Prompt]) -> Condition:
         """References are paths that open as they are."""
 
-    def noise(self, size: int, generators: Sequence[Generator]) -> Tensor:
-        """Float32 latents for pictures of `size` pixels a side, one from each generator."""
+    def noise(self, size: Size, generators: Sequence[Generator]) -> Tensor:
+        """Float32 latents for images of this size, one from each generator."""
 
-    def sigmas(self, size: int, steps: int) -> list[float]:
+    def sigmas(self, size: Size, steps: int) -> list[float]:
         """`steps` + 1 noise levels, from 1 to 0."""
 
     def velocity(self, latents: Tensor, sigma: float | Tensor, condition: Condition, guided: bool = True) -> Tensor:

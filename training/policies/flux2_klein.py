@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ REFERENCE_SPACING = 10  # on the time axis, where the picture itself is at 0
 class KleinPolicy(LatentPolicy):
     lora_targets: Sequence[str] = LORA_TARGETS
     takes_references: bool = True
-    reference_encoder: Callable[[Path], Tensor] = field(kw_only=True)
+    reference_encoder: Callable[[Path], Tensor] | None = None
 
     @property
     def guidance_scale(self) -> float:
@@ -47,13 +47,14 @@ class KleinPolicy(LatentPolicy):
     def shift(self, tokens: int, steps: int) -> float:
         return compute_empirical_mu(tokens, steps)
 
-    def draw_noise(self, side: int, generator: Generator) -> Tensor:
-        return torch.randn(self.token_channels, side, side, generator=generator)
+    def draw_noise(self, rows: int, columns: int, generator: Generator) -> Tensor:
+        return torch.randn(self.token_channels, rows, columns, generator=generator)
 
     @torch.no_grad()
     def encode(self, prompts: Sequence[Prompt]) -> Condition:
-        references = [[self.reference_encoder(Path(name)) for name in prompt.references] for prompt in prompts]
-        return super().encode(prompts) | {"references": references}
+        condition, encoder = super().encode(prompts), self.reference_encoder
+        references = [[encoder(Path(name)) for name in prompt.references if encoder] for prompt in prompts]
+        return condition | {"references": references}
 
     def predict(self, latents: Tensor, timesteps: Tensor, condition: Condition) -> Tensor:
         texts, references = condition[TEXT].expand(len(latents), -1, -1), condition["references"]

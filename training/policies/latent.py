@@ -1,5 +1,6 @@
 """What the families share. Latents are [batch, rows, columns, channels]: a grid of the transformer's tokens."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from disco_core.errors import DiscoError
 
 from ..config import ModelConfig
 from ..prompts import Prompt
-from .autoencoder import packed, unpacked_shape
+from ..sizes import Size, width_and_height
+from .autoencoder import PATCH, packed
 from .base import Condition
 from .quantisation import quantise
 
@@ -52,9 +54,9 @@ class LatentPolicy(ABC):
         slope = (schedule.max_shift - schedule.base_shift) / (schedule.max_image_seq_len - schedule.base_image_seq_len)
         return schedule.base_shift + slope * (tokens - schedule.base_image_seq_len)
 
-    def draw_noise(self, side: int, generator: Generator) -> Tensor:
-        """[channels, side, side], drawn in the pipeline's order, so that a seed gives the same picture in both."""
-        return packed(torch.randn(unpacked_shape(self.token_channels, side), generator=generator))
+    def draw_noise(self, rows: int, columns: int, generator: Generator) -> Tensor:
+        """[channels, rows, columns], drawn in the pipeline's order, so that a seed gives the same picture in both."""
+        return packed(torch.randn(self.token_channels // PATCH**2, rows * PATCH, columns * PATCH, generator=generator))
 
     @property
     def token_channels(self) -> int:
@@ -76,12 +78,12 @@ class LatentPolicy(ABC):
             raise DiscoError("This model draws from text alone, and cannot take a prompt's references.")
         return {name: self._on_device(value) for name, value in self.text_encoder(prompts).items()}
 
-    def noise(self, size: int, generators: Sequence[Generator]) -> Tensor:
-        noise = torch.stack([self.draw_noise(size // self.pixels_per_token, generator) for generator in generators])
+    def noise(self, size: Size, generators: Sequence[Generator]) -> Tensor:
+        noise = torch.stack([self.draw_noise(*self._grid(size), generator) for generator in generators])
         return noise.to(self.latent_device).permute(0, 2, 3, 1).contiguous()
 
-    def sigmas(self, size: int, steps: int) -> list[float]:
-        shift = self.shift((size // self.pixels_per_token) ** 2, steps)
+    def sigmas(self, size: Size, steps: int) -> list[float]:
+        shift = self.shift(math.prod(self._grid(size)), steps)
         self.scheduler.set_timesteps(sigmas=np.linspace(1, 1 / steps, steps), mu=shift)
         return self.scheduler.sigmas.tolist()
 
@@ -101,6 +103,10 @@ class LatentPolicy(ABC):
     @cached_property
     def _no_text(self) -> Condition:
         return {TEXT: self.encode([Prompt("", 0)])[TEXT]}
+
+    def _grid(self, size: Size) -> tuple[int, int]:
+        width, height = width_and_height(size)
+        return height // self.pixels_per_token, width // self.pixels_per_token
 
     def _on_device(self, value: Any) -> Any:
         return value.to(self.device, self.dtype) if isinstance(value, Tensor) else list(map(self._on_device, value))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from diffusers import FlowMatchEulerDiscreteScheduler, FluxTransformer2DModel
+from diffusers import FlowMatchEulerDiscreteScheduler, FluxTransformer2DModel, ModelMixin
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -59,7 +60,7 @@ MINIATURES = {
 
 
 def outline(config: ModelConfig) -> Outline:
-    _weights(config)
+    download(config)
     with torch.device("meta"):
         transformer = MINIATURES[config.family].new_transformer()
     return Outline(MINIATURES[config.family].new_policy(transformer), other_bytes=0, missing_bytes=0)
@@ -67,18 +68,28 @@ def outline(config: ModelConfig) -> Outline:
 
 def download(config: ModelConfig) -> None:
     """The weights ship with the package, so there is only their presence to check."""
-    _weights(config)
+    find_weights(config, MINIATURES[config.family].weights)
 
 
 def load(config: ModelConfig, device: torch.device) -> FluxPolicy:
-    transformer = MINIATURES[config.family].new_transformer()
-    transformer.load_state_dict(load_file(_weights(config)))
-    torch.nn.Module.to(transformer, device, DTYPES[config.precision])  # diffusers' own `to` warns needlessly
-    return MINIATURES[config.family].new_policy(transformer)
+    miniature = MINIATURES[config.family]
+    file = find_weights(config, miniature.weights)
+    return miniature.new_policy(load_weights(miniature.new_transformer(), file, config, device))
 
 
-def _weights(config: ModelConfig) -> Path:
-    path = MINIATURES[config.family].weights if config.source == "built-in" else Path(config.source)
+def find_weights(config: ModelConfig, shipped: Path) -> Path:
+    path = shipped if config.source == "built-in" else Path(config.source)
     if not path.is_file():
-        raise DiscoError(f"There are no miniature weights at {path}. `python -m training.mini.pretrain` makes them.")
+        raise DiscoError(
+            f"There are no miniature weights at {path}. They come with a clone of the repository, and "
+            f"`python -m training.mini.pretrain --family {config.family}` makes them."
+        )
     return path
+
+
+def load_weights(transformer: ModelMixin, file: Path, config: ModelConfig, device: torch.device) -> ModelMixin:
+    try:
+        transformer.load_state_dict(load_file(file))
+    except (SafetensorError, RuntimeError) as error:
+        raise DiscoError(f"{file} is damaged, or does not hold the weights of {config.family}.") from error
+    return torch.nn.Module.to(transformer, device, DTYPES[config.precision])  # diffusers' own `to` warns needlessly
