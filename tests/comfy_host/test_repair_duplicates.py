@@ -5,7 +5,8 @@ from support.comfy_faces import as_image
 from support.comfy_picking import face_model, family, painter, results_of, row
 from support.faces import analyser, group_picture
 
-from disco_core.similarity import LOOKALIKE, max_similarity
+from disco_core.faces.thresholds import ARCFACE
+from disco_core.similarity import max_similarity
 
 pytestmark = pytest.mark.comfy
 
@@ -32,7 +33,7 @@ def test_three_copies_become_three_people_with_two_redrawn(host):
     (after,), (mask,) = result["image"], result["mask"]
     (faces,) = analyser()(after)
     assert (result["redrawn"], result["passed"]) == ([2], [True])
-    assert len(faces) == 3 and max_similarity(faces) < LOOKALIKE
+    assert len(faces) == 3 and max_similarity(faces) < ARCFACE.lookalike
     assert torch.equal(after[mask == 0], image[mask == 0])
     assert sum(bool(third.any()) for third in mask.chunk(3, dim=2)) == 2 and (mask == 0).float().mean() > 0.6
     descriptions = [line.split("drawn as: ")[1] for line in result["report"][0].splitlines() if "drawn as" in line]

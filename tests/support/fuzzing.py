@@ -12,7 +12,7 @@ from safetensors.torch import save
 
 from disco_core.bank import Bank
 from disco_core.faces import Faces
-from disco_core.faces.graph import Graph, Node, read_graph, read_signature, serialise
+from disco_core.faces.onnx.graph import Graph, Node, read_graph, read_signature, serialise
 from disco_core.headcount import MOST_PEOPLE, people_in
 from disco_core.images import read_picture
 from disco_core.lora import read_lora

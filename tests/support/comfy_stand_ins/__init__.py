@@ -5,6 +5,7 @@ import sys
 import uuid
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import comfy.model_management
 import comfy.sd
@@ -94,6 +95,25 @@ class HashingClip:
 @node(("CLIP",))
 def clip():
     return (HashingClip(),)
+
+
+@node(("MODEL", "CLIP"), model="MODEL", texts="*")
+def mini_photo(model, texts):
+    """The photoreal miniature's text encoder, which reads "3 people" and takes anything else for one person.
+
+    ComfyUI pads FLUX.2's text to 512 tokens, so the model is made to drop the padding.
+    """
+
+    def without_padding(apply, call):
+        text = call["c"]["c_crossattn"][:, -texts.shape[1] :]
+        return apply(call["input"], call["timestep"], **call["c"] | {"c_crossattn": text})
+
+    def encode(text):
+        return [[texts[int(text[0]) if text[1:] == " people" else 1][None], {}]]
+
+    model = model.clone()
+    model.set_model_unet_function_wrapper(without_padding)
+    return model, SimpleNamespace(tokenize=str, encode_from_tokens_scheduled=encode)
 
 
 @node(("VAE",))
