@@ -11,7 +11,7 @@ from report import print_json, print_table
 
 from disco_core.aspects import ASPECTS
 from disco_core.critic.folder import Precision
-from training.cli import plain_errors
+from training.common.cli import plain_errors
 from training.critic.accuracy import cell, measure_accuracy
 from training.critic.options import AccuracyOptions, TrainOptions
 from training.critic.train import train
@@ -40,7 +40,7 @@ def main(settings: Settings) -> None:
         learnt = write_pairs(
             folder / "train", dict(zip(ASPECTS, settings.pairs, strict=True)), f"train {settings.seed}"
         )
-        held_out = write_pairs(folder / "test", dict.fromkeys(ASPECTS, settings.held_out), f"test {settings.seed}")
+        held_out = write_pairs(folder / "test", dict.fromkeys(ASPECTS, settings.validator), f"test {settings.seed}")
         started = time.process_time()
         train(
             TrainOptions(

@@ -24,10 +24,11 @@ from report import print_json, print_table
 
 from disco_core.faces import Faces
 from disco_core.faces.analyser import Analyser
+from disco_core.faces.detectors import SCRFD
 from disco_core.faces.packs import Pack, find_pack
-from disco_core.faces.search import CONFIDENT, MAIN_SIDE
+from disco_core.faces.search import MAIN_SIDE
 from disco_core.faces.thresholds import ARCFACE
-from disco_core.metrics import global_identity_spread
+from disco_core.metrics import set_metrics
 from disco_core.similarity import pair_similarities
 
 SIDES = (512, 1024, 2048)
@@ -72,7 +73,7 @@ def stock_analyser(pack: Pack) -> FaceAnalysis:
         providers=["CPUExecutionProvider"],
         sess_options=options,
     )
-    stock.prepare(ctx_id=0, det_thresh=CONFIDENT, det_size=(MAIN_SIDE, MAIN_SIDE))
+    stock.prepare(ctx_id=0, det_thresh=SCRFD.confident, det_size=(MAIN_SIDE, MAIN_SIDE))
     return stock
 
 
@@ -115,7 +116,7 @@ def time_spread(count: int, clock: Callable) -> dict[str, Any]:
     five = Faces(np.zeros((5, 4)), np.ones(5), np.zeros((5, 5, 2)), embeddings[:5], "random", "paper")
     pictures = [replace(five, embeddings=embeddings[start : start + 5]) for start in range(0, count - 4, 5)]
     bare = seconds(partial(blocked_product, embeddings), clock)
-    gis = seconds(partial(global_identity_spread, pictures, [5] * len(pictures)), clock)
+    gis = seconds(partial(set_metrics, pictures, [5] * len(pictures)), clock)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return {"faces": count, "product_seconds": bare, "gis_seconds": gis, "ratio": gis / bare, "peak_gb": peak / 1e9}

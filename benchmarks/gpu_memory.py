@@ -4,7 +4,7 @@ import gc
 import shlex
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,21 +12,21 @@ from typing import Any
 
 import torch
 from accelerate import cpu_offload
-from gpu_models import counted_outline, random_policy
+from gpu_models import counted_skeleton, random_policy
 from gpu_training import bright_trainer
 from PIL import Image
 from report import print_json, print_table
 from transformers import Qwen3Config, Qwen3Model
 
-from training.adapter import Adapter
-from training.budget.estimate import Estimator
-from training.budget.footprint import FRAGMENTATION, VISITING_SHARE
-from training.budget.memory import fit
-from training.config import Config
-from training.inputs import Inputs
+from training.config.parsing import parse
+from training.config.schema import Config
+from training.memory.estimate import Estimator
+from training.memory.fit import fit
+from training.memory.footprint import FRAGMENTATION, VISITING_SHARE, Footprint, MemoryUse
+from training.policies.adapter import Adapter
+from training.policies.rollout import roll_out
 from training.prompts import Prompt, generate_prompts
-from training.rollout import roll_out
-from training.settings import parse
+from training.tasks import make_task
 
 BUDGET = 24e9
 TINY = "--sampling.size 32 --evaluation.size 32 --model.text-tokens 8 --model.reference-size 64 --lora.rank 4"
@@ -44,9 +44,16 @@ def cases(count: int, options: str = "") -> Iterator[tuple[Config, Prompt]]:
             yield config, replace(longest, references=(reference,) * references)
 
 
+def counters(config: Config, prompt: Prompt, tiny: bool) -> tuple[Estimator, Callable[[Config], MemoryUse]]:
+    task, footprint = make_task(config), Footprint(counted_skeleton(config.model, tiny), prompt)
+    estimator = Estimator(footprint, config.lora, task.workload, ranks=1)
+    return estimator, partial(
+        estimator.memory_use, scorers={"all": sum(spec.gpu_bytes() for spec in task.scorer_specs)}
+    )
+
+
 def counted_row(config: Config, prompt: Prompt) -> dict[str, Any]:
-    estimator = Estimator(config, counted_outline(config.model, tiny=False), Inputs([prompt], [], {}), ranks=1)
-    count = partial(estimator.footprint.training, adapter=estimator.adapter, ranks=1)
+    estimator, count = counters(config, prompt, tiny=False)
     unsaved, planned, least = (fit(config, count, budget) for budget in (1e15, BUDGET, 0))
     return {
         "preset": config.preset,
@@ -55,7 +62,7 @@ def counted_row(config: Config, prompt: Prompt) -> dict[str, Any]:
         "gb_at_least": least.total / 1e9,
         "gb_within_24": planned.total / 1e9,
         "passes": estimator.estimate(planned.config).passes,
-        "plan": planned.choices(),
+        "plan": planned.describe_choices(),
     }
 
 
@@ -68,13 +75,12 @@ def measured_rows(device: torch.device, tiny: bool) -> Iterator[dict[str, Any]]:
 
 def _measured_row(config: Config, prompt: Prompt, device: torch.device, tiny: bool) -> dict[str, Any]:
     """One short micro-batch of each phase under the plan for 24 GB. Text encoders and scorers are on neither side."""
-    outline = counted_outline(config.model, tiny)
-    estimator = Estimator(config, outline, Inputs([prompt], [], {}), ranks=1)
-    plan = estimator.fit(BUDGET)
+    estimator, count = counters(config, prompt, tiny)
+    skeleton, plan = estimator.footprint.skeleton, fit(config, count, BUDGET)
     sampling = replace(plan.config.sampling, groups=1, group_size=max(plan.config.sampling.micro_batch, 2), steps=3)
     config = replace(plan.config, sampling=sampling, optimizer=replace(config.optimizer, updates=1))
-    parts = estimator.footprint.training(config, estimator.adapter, ranks=1)
-    text = outline.text_bytes * (VISITING_SHARE if config.model.offload_text else 1)
+    parts = count(config)
+    text = skeleton.text_bytes * (VISITING_SHARE if config.model.offload_text else 1)
     counted = (parts["base"] + parts["encoders"] - text + parts["LoRA"] + parts["work"]) * (1 + FRAGMENTATION)
 
     policy = random_policy(config.model, device, tiny)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import diffusers
 import torch
 
-from training.config import ModelConfig
-from training.policies import Outline, Policy, flux, flux2_klein, z_image
-from training.policies.pipelines import Parts, outline_of
+from training.config.schema import ModelConfig
+from training.policies import ModelSkeleton, Policy, flux, flux2_klein, z_image
+from training.policies.pipelines import Components, skeleton_of
 
 QWEN3_4B_BYTES = 8.05e9
 VAE = {
@@ -22,7 +22,7 @@ FLUX_LATENTS = {"latent_channels": 16, "shift_factor": 0.0, "use_post_quant_conv
 
 
 class Shapes(NamedTuple):
-    without_text: Callable[[Parts, ModelConfig], Policy]
+    without_text: Callable[[Components, ModelConfig], Policy]
     transformer: Any
     full: dict[str, Any]  # where the makers' config differs from the class's defaults
     tiny: dict[str, Any]
@@ -68,7 +68,7 @@ SHAPES = {
 }
 
 
-def random_parts(name: str, device: torch.device, tiny: bool) -> Parts:
+def random_parts(name: str, device: torch.device, tiny: bool) -> Components:
     shapes = SHAPES[name]
     torch.manual_seed(0)
     torch.set_default_dtype(torch.bfloat16)
@@ -76,13 +76,13 @@ def random_parts(name: str, device: torch.device, tiny: bool) -> Parts:
         transformer = shapes.transformer(**shapes.full | (shapes.tiny if tiny else {}))
         vae = shapes.vae(**VAE | shapes.latents | (TINY_VAE if tiny else {}))
     torch.set_default_dtype(torch.float32)
-    return Parts(transformer, vae, diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True))
+    return Components(transformer, vae, diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True))
 
 
 def random_policy(config: ModelConfig, device: torch.device, tiny: bool) -> Policy:
     return SHAPES[config.family].without_text(random_parts(config.family, device, tiny), config)
 
 
-def counted_outline(config: ModelConfig, tiny: bool) -> Outline:
+def counted_skeleton(config: ModelConfig, tiny: bool) -> ModelSkeleton:
     shapes, parts = SHAPES[config.family], random_parts(config.family, torch.device("meta"), tiny)
-    return outline_of(shapes.without_text(parts, config), parts.vae, int(shapes.text_bytes))
+    return skeleton_of(shapes.without_text(parts, config), parts.vae, int(shapes.text_bytes))

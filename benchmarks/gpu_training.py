@@ -4,7 +4,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,24 +14,24 @@ from gpu_models import random_policy
 from torch import Tensor
 
 from disco_core.faces import Faces
-from training.adapter import Adapter
-from training.assembly import compile_blocks
-from training.budget.estimate import passes_per_picture
-from training.budget.tracing import trace
-from training.config import Config
-from training.curriculum import Curriculum
-from training.flow import sde_step
-from training.learner import Learner
-from training.loop import Trainer
-from training.objectives import build_objective
+from training.common.ranks import Ranks
+from training.config.parsing import parse
+from training.config.schema import Config
+from training.memory.tracing import trace
 from training.objectives.grpo import advantages
 from training.policies import Policy
+from training.policies.adapter import Adapter
+from training.policies.flow import sde_step
+from training.policies.rollout import Exploration, Rollout, roll_out
 from training.prompts import Prompt
-from training.ranks import Ranks
-from training.rollout import Exploration, Rollout, roll_out
-from training.scoring import GroupScorer
-from training.settings import parse
-from training.tally import Tally
+from training.session.model import compile_blocks
+from training.tasks import make_task
+from training.tasks.disco import FreshGroups, GroupScorer
+from training.trainer.averager import MetricAverager
+from training.trainer.curriculum import Curriculum
+from training.trainer.groups import Sampler
+from training.trainer.learner import Learner
+from training.trainer.loop import Trainer
 
 PROMPT = Prompt("Four people", 4)
 NOBODY = Faces(np.empty((0, 4)), np.empty(0), np.empty((0, 5, 2)), np.empty((0, 1)), "none", "none")
@@ -87,7 +87,8 @@ class Bench:
     def ours(self, recipe: str, variant: str = "") -> dict[str, Any]:
         trainer = self.trainer(recipe)
         checkpointing = self.policy.transformer.is_gradient_checkpointing
-        passes = passes_per_picture(trainer.config.sampling, trainer.objective, self.policy, checkpointing)
+        config = replace(trainer.config, model=replace(trainer.config.model, gradient_checkpointing=checkpointing))
+        passes = make_task(config).workload(config, self.policy, self.adapter).passes_per_image
         return self.timed(recipe + variant, passes, lambda: trainer.train_epoch(0)["ratio_error"])
 
     def timed(self, name: str, passes: float, epoch: Callable[[], float]) -> dict[str, Any]:
@@ -135,22 +136,22 @@ class Bench:
 
     def plain_backward(self, rollout: Rollout, rewards: np.ndarray, clip: float = 1e-4) -> Tensor:
         advantage, sigmas = torch.from_numpy(advantages(rewards)).to(rollout.final), rollout.sigmas
-        for step, start, landed, log_density in rollout.moves:
+        for step, start, next_latents, log_prob in rollout.sde_steps:
             with torch.autocast(self.device.type, torch.bfloat16), self.adapter.disabled():
                 reference = self.policy.velocity(start, sigmas[step], rollout.condition)
             with torch.autocast(self.device.type, torch.bfloat16):
                 velocity = self.policy.velocity(start, sigmas[step], rollout.condition)
             new, old = (sde_step(start, value, sigmas, step, noise=0.9) for value in (velocity, reference))
-            ratio = (new.log_density(landed) - log_density).exp()
+            ratio = (new.log_prob(next_latents) - log_prob).exp()
             loss = torch.maximum(-advantage * ratio, -advantage * ratio.clamp(1 - clip, 1 + clip)) + 0.01 * new.kl(old)
-            (loss.mean() / len(rollout.moves)).backward()
+            (loss.mean() / len(rollout.sde_steps)).backward()
         return (ratio - 1).abs().mean()
 
     def gradient_cosine(self) -> float:
         """Between the two loops' gradients on one rollout. They round differently, so the plain one is unclipped."""
         trainer = self.trainer("paper")
-        group = trainer.sample(0, 0)
-        trainer.accumulate([group], 1, Tally(trainer.ranks))
+        group = trainer.source.group(0, 0)
+        trainer.accumulate([group], 1, MetricAverager(trainer.ranks))
         with self.plain_adapter():
             self.plain_backward(group.rollouts[0], group.scores.result().rewards, clip=1)
             theirs = torch.cat(
@@ -161,8 +162,9 @@ class Bench:
 
 
 def bright_trainer(config: Config, policy: Policy, adapter: Adapter, weights: Tensor, prompt: Prompt) -> Trainer:
-    ranks = Ranks(config)
+    ranks = Ranks()
     scorer = GroupScorer(lambda images: [NOBODY] * len(images), Brightness(), config.reward)
-    objective = build_objective(config, policy, adapter)
+    objective = make_task(config).objective(policy, adapter)
     learner = Learner(adapter, weights, config.optimizer, ranks)
-    return Trainer(config, ranks, Curriculum([prompt], config.prompts), policy, scorer, objective, learner)
+    source = FreshGroups(Sampler(config, policy, objective, scorer), Curriculum([prompt], config.prompts))
+    return Trainer(config, ranks, source, objective, learner)

@@ -2,27 +2,27 @@
 
 import shlex
 
-from training.assembly import Parts, assemble
-from training.ranks import Ranks
-from training.settings import parse
+from training.common.ranks import Ranks
+from training.config.parsing import parse
+from training.session.startup import LoadedRun, start
 
 
-def miniature(options: str, seed: int) -> Parts:
+def miniature(options: str, seed: int) -> LoadedRun:
     """`options` are those of `python -m training.run`."""
     config = parse([*shlex.split(options), "--seed", str(seed), "--trackers"])
-    return assemble(config, Ranks(config))
+    return start(config, Ranks())
 
 
-def trained(options: str, seed: int) -> tuple[Parts, dict[str, float]]:
+def trained(options: str, seed: int) -> tuple[LoadedRun, dict[str, float]]:
     """After its last epoch, with the figures of what it prepared."""
-    parts = miniature(options, seed)
-    figures = parts.trainer.prepare()
-    for epoch in range(parts.trainer.config.epochs):
-        parts.trainer.train_epoch(epoch)
-    return parts, figures
+    run = miniature(options, seed)
+    figures = run.trainer.source.prepare()
+    for epoch in range(run.trainer.config.epochs):
+        run.trainer.train_epoch(epoch)
+    return run, figures
 
 
-def evaluated(parts: Parts) -> dict[str, float]:
+def evaluated(run: LoadedRun) -> dict[str, float]:
     """The averaged weights on the 240 test seeds."""
-    with parts.trainer.learner.using(parts.trainer.learner.average):
-        return parts.held_out.test().metrics
+    with run.trainer.learner.using(run.trainer.learner.ema_weights):
+        return run.validator.test().metrics

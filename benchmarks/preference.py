@@ -1,22 +1,23 @@
-"""ADPO on the narrative miniature, beside plain DPO and ADPO without each of its parts. A seed's rows share candidates.
+"""ADPO on the narrative miniature, beside plain DPO and ADPO without each of its run. A seed's rows share candidates.
 
 Figures are those of the last update, on characters that training never saw.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from statistics import fmean
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import tyro
 from miniature import trained
 from report import mean_and_spread, print_json, print_table
 from torch import Tensor
 
-from training.assembly import Parts
-from training.heldout import Measurement
 from training.mini.scorers import find_faces
 from training.prompts import Prompt
+from training.session.startup import LoadedRun
 
 VARIANTS = {
     "ADPO": "",
@@ -40,10 +41,10 @@ def main(settings: Settings) -> None:
     for seed in settings.seeds:
         with TemporaryDirectory() as folder:
             for name, options in VARIANTS.items():
-                parts, figures = trained(f"mini-narrative {options} {settings.options} --output '{folder}'", seed)
-                results[name].append({**tested(parts, parts.trainer.learner.average), "pairs": figures["pairs/kept"]})
+                run, figures = trained(f"mini-narrative {options} {settings.options} --output '{folder}'", seed)
+                results[name].append({**tested(run, run.trainer.learner.ema_weights), "pairs": figures["pairs/kept"]})
                 print(name, seed, results[name][-1], flush=True)
-            results["untrained"].append({**tested(parts, parts.starting_weights), "pairs": 0})
+            results["untrained"].append({**tested(run, run.starting_weights), "pairs": 0})
     print_table(
         [
             {"variant": name, **mean_and_spread(runs, digits=3), "pairs": round(fmean(run["pairs"] for run in runs))}
@@ -53,19 +54,21 @@ def main(settings: Settings) -> None:
     print_json(results)
 
 
-def tested(parts: Parts, weights: Tensor) -> dict[str, float]:
+def tested(run: LoadedRun, weights: Tensor) -> dict[str, float]:
     """Also identity where two characters were asked for and drawn, which is blending with miscounts left out."""
     both_there: list[float] = []
 
-    def yardstick(images: Tensor, prompts: Sequence[Prompt]) -> list[Measurement]:
-        measured = parts.held_out.yardstick(images, prompts)
-        for prompt, faces, (_, scores) in zip(prompts, find_faces(images), measured, strict=True):
+    def measure(images: Tensor, prompts: Sequence[Prompt]) -> list[list[float]]:
+        measured = run.scorers.evaluation.measure(images, prompts)
+        for prompt, faces, (_, identity, _) in zip(prompts, find_faces(images), measured, strict=True):
             if prompt.people == len(faces) == 2:
-                both_there.append(scores["identity_consistency"])
+                both_there.append(identity)
         return measured
 
-    with parts.trainer.learner.using(weights):
-        metrics = replace(parts.held_out, yardstick=yardstick).test().metrics
+    watched: Any = copy(run.scorers.evaluation)
+    watched.measure = measure
+    with run.trainer.learner.using(weights):
+        metrics = replace(run.validator, scorer=watched).test().metrics
     return metrics | {"identity_with_both_there": fmean(both_there)}
 
 

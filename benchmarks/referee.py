@@ -20,9 +20,10 @@ from disco_core.faces import Faces
 from disco_core.faces.alignment import crops, template_placements
 from disco_core.faces.analyser import Analyser
 from disco_core.faces.packs import CROP_SIZE, find_pack
-from disco_core.metrics import global_identity_spread
+from disco_core.metrics import GIS, set_metrics
 from disco_core.similarity import has_match
 from training.mini.photo import scenes
+from training.mini.photo.model import PEOPLE
 from training.mini.photo.stylegan import StyleGan
 from training.policies import taef2
 
@@ -52,7 +53,7 @@ class Judged(NamedTuple):
             "passed": 100 * (self.counted & ~self.cloned).mean(),
             "right_count": 100 * self.counted.mean(),
             "with_a_clone": 100 * self.cloned.mean(),
-            "identity_spread": global_identity_spread(self.faces, self.people),
+            "identity_spread": set_metrics(self.faces, self.people)[GIS],
             "damage": further,
         }
 
@@ -88,6 +89,6 @@ def clean_scenes(vae: Path | None) -> Tensor:
         encoder, decoder = taef2.read_taef2("encoder", vae, cpu), taef2.read_taef2("decoder", vae, cpu)
         strangers = [gan.draw(style) for style in gan.styles(MOST_FACES)]
         cast = scenes.Cast(strangers, stock=[strangers])
-        images = (scenes.flawed_scene(cast, people)[0] for people in np.resize(scenes.PEOPLE, CLEAN_SCENES))
+        images = (scenes.flawed_scene(cast, people)[0] for people in np.resize(PEOPLE, CLEAN_SCENES))
         torch.save(taef2.decode(decoder, torch.stack([taef2.encode(encoder, image) for image in images])), kept)
     return torch.load(kept)

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+import tyro
 from miniature import evaluated, miniature
 from report import print_json, print_table
 
@@ -44,19 +45,19 @@ def main(settings: Settings) -> None:
 def train(recipe: str, seed: int, settings: Settings) -> dict[str, Any]:
     """The preset's whole run. `seconds` is the training time at the first of the evaluations that held."""
     clock = time.process_time if settings.cpu_time else time.perf_counter
-    parts = miniature(f"--recipe {recipe} {settings.options}", seed)
-    epochs = parts.trainer.config.epochs
+    run = miniature(f"--recipe {recipe} {settings.options}", seed)
+    epochs = run.trainer.config.epochs
     streak: list[tuple[int, float]] = []
     seconds, reached = 0.0, None
     for epoch in range(1, epochs + 1):
         start = clock()
-        parts.trainer.train_epoch(epoch - 1)
+        run.trainer.train_epoch(epoch - 1)
         seconds += clock() - start
         if not reached and epoch % settings.every == 0:
-            streak = [*streak, (epoch, seconds)] if on_target(evaluated(parts)) else []
+            streak = [*streak, (epoch, seconds)] if on_target(evaluated(run)) else []
             reached = streak[0] if len(streak) == HELD else None
     first_epoch, first_seconds = reached or (epochs, seconds)
-    return {"held": bool(reached), "epoch": first_epoch, "seconds": first_seconds, **evaluated(parts)}
+    return {"held": bool(reached), "epoch": first_epoch, "seconds": first_seconds, **evaluated(run)}
 
 
 def on_target(metrics: dict[str, float]) -> bool:
@@ -69,3 +70,7 @@ def on_target(metrics: dict[str, float]) -> bool:
 def summarise(recipe: str, runs: list[dict[str, Any]]) -> dict[str, Any]:
     medians = {name: statistics.median(run[name] for run in runs) for name in ("epoch", "seconds", *TARGET, "quality")}
     return {"recipe": recipe, "held": f"{sum(run['held'] for run in runs)}/{len(runs)}", **medians}
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Settings))

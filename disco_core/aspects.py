@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 Aspect = Literal["prompt_following", "identity_consistency", "visual_quality"]
 ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
-MOST_REFERENCES = 8  # of a scene that a critic reads
+MOST_CRITIC_REFERENCES = 8  # of a scene that a critic reads
 
 
 class Scene(NamedTuple):

@@ -11,7 +11,8 @@ from torch import Tensor
 from .bodies import TORSO, region_crops
 from .errors import DiscoError
 from .faces import Faces
-from .hub import model_folder, model_id
+from .fingerprints import model_id
+from .hub import model_folder
 from .images import as_pil
 
 _FILES = ("open_clip_config.json", "open_clip_model.safetensors")

@@ -1,2 +1,9 @@
 class DiscoError(Exception):
     """A problem that the user can fix. The message names the cause, and commands print it without a traceback."""
+
+
+class UnmeasurableImage(DiscoError):
+    """The fault of one image, and not of the model that measures it.
+
+    A command that scores a folder lists that image, and goes on with the others.
+    """

@@ -58,3 +58,10 @@ def write_text(target: Path, text: str) -> None:
 
 def write_json(target: Path, value: Any) -> None:
     write_text(target, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_private(target: Path, text: str) -> None:
+    """Write a file that only its owner may read, where the system has such a thing."""
+    with atomic(target) as partial:
+        partial.touch(mode=0o600)
+        partial.write_text(text, encoding="utf-8")

@@ -1,12 +1,10 @@
 """Models that a user names either by their place on the Hugging Face hub or by a folder."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import DiscoError
-from .files import file_sha256
 
 
 def model_folder(source: str, files: Sequence[str]) -> Path:
@@ -32,15 +30,6 @@ def weight_bytes(source: str) -> int:
     if here or Path(source).is_dir():
         return here
     return sum(size for name, size in file_sizes(source).items() if name.endswith(".safetensors") and "/" not in name)
-
-
-def model_id(source: str, folder: Path) -> str:
-    """A name that changes with the weights, and gives away no path."""
-    weights = sorted(folder.glob("*.safetensors"))
-    if not weights:
-        raise DiscoError(f"{source} holds no .safetensors weights.")
-    digest = hashlib.sha256(bytes.fromhex("".join(map(file_sha256, weights))))
-    return f"{Path(source).absolute().name}@{digest.hexdigest()[:8]}"
 
 
 @contextmanager

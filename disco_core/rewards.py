@@ -1,15 +1,20 @@
 """DisCo's reward, as arithmetic on the measurements of one group: several pictures made for the same prompt."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from .faces import Faces
 from .similarity import pair_similarities, pooled
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 Aggregation = Literal["max", "mean", "min"]
+GroupTerm = Literal["leave-one-out", "nearest"]
 
 GROUP_SHARPNESS = 5.0
 
@@ -69,6 +74,52 @@ def nearest_rewards(group: Sequence[Faces]) -> np.ndarray:
 
 def count_reward(faces: Faces, people: int) -> float:
     return float(len(faces) == people)
+
+
+def face_terms(
+    images: "Sequence[Tensor] | Tensor",
+    group: Sequence[Faces],
+    people: Sequence[int],
+    aggregation: Aggregation = "max",
+    group_term: GroupTerm = "leave-one-out",
+    discount_missing: bool = False,
+    grain_penalty: float = 0,
+) -> dict[str, np.ndarray]:
+    """Return the intra, group and count terms of each uint8 image. The defaults give the paper's."""
+    earned = _share_present(group, people) if discount_missing else np.ones(len(group))
+    if grain_penalty:
+        from .grain import grain  # loads torch, which the settings' help does not wait for
+
+        earned = earned * [math.exp(-grain_penalty * grain(*each)) for each in zip(images, group, strict=True)]
+    intra, across = _diversity(group, aggregation, group_term)
+    return {
+        "intra": earned * intra,
+        "group": earned * across,
+        "count": np.array(list(map(count_reward, group, people))),
+    }
+
+
+def clothing_terms(
+    group: Sequence[Faces], people: Sequence[int], aggregation: Aggregation, group_term: GroupTerm
+) -> dict[str, np.ndarray]:
+    """Return the two diversity terms for embeddings of torsos.
+
+    No count term guards torsos, so these are always scaled by the share that shows. Else it would pay to crop them out.
+    """
+    shown = _share_present(group, people) * [len(clothes) > 1 for clothes in group]
+    intra, across = _diversity(group, aggregation, group_term)
+    return {"clothing_intra": shown * intra, "clothing_group": shown * across}
+
+
+def _share_present(group: Sequence[Faces], people: Sequence[int]) -> np.ndarray:
+    return np.divide([len(faces) for faces in group], people).clip(max=1)
+
+
+def _diversity(
+    group: Sequence[Faces], aggregation: Aggregation, group_term: GroupTerm
+) -> tuple[np.ndarray, np.ndarray]:
+    intra = np.array([intra_reward(faces, aggregation) for faces in group])
+    return intra, nearest_rewards(group) if group_term == "nearest" else group_rewards(group)
 
 
 def total_reward(terms: Mapping[str, np.ndarray], weights: RewardWeights) -> np.ndarray:

@@ -58,8 +58,8 @@ def identities(embeddings: np.ndarray, threshold: float) -> np.ndarray:
         links.append(np.array([above[first], beside[second]]))
         pending += len(first)
         if pending > _PENDING_LINKS:
-            labels, links, pending = joined(labels, links), [], 0
-    return joined(labels, links) if pending else labels
+            labels, links, pending = merge_labels(labels, links), [], 0
+    return merge_labels(labels, links) if pending else labels
 
 
 def clusters(embeddings: np.ndarray, threshold: float) -> list[np.ndarray]:
@@ -68,17 +68,10 @@ def clusters(embeddings: np.ndarray, threshold: float) -> list[np.ndarray]:
     return [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]
 
 
-def joined(labels: np.ndarray, links: list[np.ndarray]) -> np.ndarray:
-    """The labels anew, after merging the pairs of them in these [2, links] arrays.
+def merge_labels(labels: np.ndarray, links: list[np.ndarray]) -> np.ndarray:
+    """Return the labels anew, after merging the pairs of them in these [2, links] arrays."""
+    from scipy.sparse import coo_array, csgraph  # slow to import, and ComfyUI loads this module at start
 
-    scipy's connected_components gives the same, but is slow to start on the few links that most calls bring.
-    """
-    roots = np.arange(len(labels))
     first, second = np.concatenate(links, axis=1)
-    while len(first):
-        np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second))
-        while ((higher := roots[roots]) != roots).any():
-            roots = higher
-        apart = roots[first] != roots[second]
-        first, second = roots[first[apart]], roots[second[apart]]
-    return ((roots == np.arange(len(roots))).cumsum() - 1)[roots[labels]]
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(len(labels), len(labels)))
+    return csgraph.connected_components(graph, directed=False)[1][labels]

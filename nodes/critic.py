@@ -113,7 +113,7 @@ class DisCoCriticScore(io.ComfyNode):
         references: list[torch.Tensor] | None = None,
     ) -> io.NodeOutput:
         model = sockets.single("critic", critic)
-        prompts = sockets.spread("prompt", prompt, [len(batch) for batch in images])
+        prompts = sockets.broadcast("prompt", prompt, [len(batch) for batch in images])
         if not all(text.strip() for text in prompts):
             raise DiscoError("The critic judges a picture against its prompt, and the prompt is empty.")
         pictures = [picture for batch in images for picture in batch]

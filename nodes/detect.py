@@ -6,10 +6,10 @@ import torch
 from comfy_api.latest import io
 from PIL import Image
 
-from ..disco_core.drawing import annotate, face_crops, face_mask, pixel_boxes
 from ..disco_core.faces import Faces
 from ..disco_core.faces.analyser import Mode
 from ..disco_core.images import as_pil
+from ..disco_core.picking.drawing import annotate, face_crops, face_mask, pixel_boxes
 from . import sockets
 from .face_model import FaceModel
 

@@ -1,6 +1,6 @@
 from comfy_api.latest import io
 
-from ..disco_core.ranking import all_different
+from ..disco_core.picking.ranking import all_different
 from ..disco_core.rewards import Aggregation, group_rewards, intra_reward
 from ..disco_core.similarity import has_match, max_similarity
 from . import sockets

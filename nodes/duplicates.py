@@ -4,8 +4,8 @@ import torch
 from comfy_api.latest import io
 
 from ..disco_core.faces import Faces
-from ..disco_core.ranking import all_different, surplus
-from ..disco_core.segs import CROP_FACTOR, SurplusDetector, combined_mask, segs_of
+from ..disco_core.picking.ranking import all_different, surplus
+from ..disco_core.picking.segs import CROP_FACTOR, SurplusDetector, combined_mask, segs_of
 from . import sockets
 from .face_model import FaceModel
 from .panel import panel

@@ -1,7 +1,7 @@
 from comfy_api.latest import io
 
 from ..disco_core.errors import DiscoError
-from ..disco_core.ranking import passes, ranking
+from ..disco_core.picking.ranking import passes, ranking
 from . import sockets
 from .panel import images_of, panel
 from .reports import by_picture, listed, pass_verdict
@@ -99,7 +99,7 @@ def _one_by_one(batches: list[Latent], pictures: int) -> list[Latent]:
 
 
 def _summary(passed: list[bool], kept: list[int]) -> str:
-    tally = f"{sum(passed)} of {len(passed)} passed."
+    averager = f"{sum(passed)} of {len(passed)} passed."
     if not kept:
-        return f"{tally} The branch is blocked."
-    return f"{tally} Kept picture {listed([at + 1 for at in kept])}{'' if any(passed) else ', which came closest'}."
+        return f"{averager} The branch is blocked."
+    return f"{averager} Kept picture {listed([at + 1 for at in kept])}{'' if any(passed) else ', which came closest'}."

@@ -93,7 +93,7 @@ class DisCoHPSScore(io.ComfyNode):
     def execute(cls, quality_model: list[QualityModel], images: list[torch.Tensor], prompt: list[str]) -> io.NodeOutput:
         model = sockets.single("quality_model", quality_model)
         pictures = [picture for batch in images for picture in batch]
-        prompts = sockets.spread("prompt", prompt, [len(batch) for batch in images])
+        prompts = sockets.broadcast("prompt", prompt, [len(batch) for batch in images])
         if not all(text.strip() for text in prompts):
             raise DiscoError("HPS rates a picture against its prompt, and the prompt is empty.")
         scores = model.score(pictures, prompts)

@@ -6,9 +6,9 @@ import torch
 from comfy_api.latest import io
 
 from ..disco_core.faces import Faces
-from ..disco_core.ranking import all_different
-from ..disco_core.repair import Repaired, Repairer
-from ..disco_core.repair.judging import Outcome
+from ..disco_core.picking.ranking import all_different
+from ..disco_core.picking.repair import Repaired, Repairer
+from ..disco_core.picking.repair.judging import Outcome
 from . import sockets
 from .face_model import FaceModel
 from .panel import panel

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..disco_core.faces import Faces
-from ..disco_core.ranking import passes
+from ..disco_core.picking.ranking import passes
 from ..disco_core.similarity import clusters, identities, max_similarity, pooled
 
 MOST_LISTED = 12

@@ -5,7 +5,7 @@ import torch
 from comfy_api.latest import io
 
 from ..disco_core.faces import Faces
-from ..disco_core.ranking import passes, ranking
+from ..disco_core.picking.ranking import passes, ranking
 from ..disco_core.seeds import derived_seed
 from . import sockets
 from .face_model import FaceModel

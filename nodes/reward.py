@@ -1,8 +1,18 @@
+from collections.abc import Sequence
+from typing import get_args
+
 import numpy as np
 from comfy_api.latest import io
 
-from ..disco_core.ranking import passes
-from ..disco_core.rewards import Aggregation, RewardWeights, count_reward, group_rewards, intra_reward, total_reward
+from ..disco_core.images import to_rgb8
+from ..disco_core.picking.ranking import passes
+from ..disco_core.rewards import (
+    Aggregation,
+    GroupTerm,
+    RewardWeights,
+    face_terms,
+    total_reward,
+)
 from . import sockets
 from .panel import images_of, panel
 from .reports import by_picture, count_verdict, likeness_verdict
@@ -49,6 +59,30 @@ class DisCoReward(io.ComfyNode):
                     force_input=True,
                     tooltip="From HPS Score's quality output: one value per picture. Unwired, it adds nothing.",
                 ),
+                io.Combo.Input(
+                    "group_term",
+                    options=list(get_args(GroupTerm)),
+                    optional=True,
+                    advanced=True,
+                    tooltip="leave-one-out is the paper's group term. The trainer's fast recipe uses nearest.",
+                ),
+                io.Boolean.Input(
+                    "discount_missing",
+                    default=False,
+                    optional=True,
+                    advanced=True,
+                    tooltip="Scale the diversity terms by the share of people who are there, as the fast recipe does.",
+                ),
+                io.Float.Input(
+                    "grain_penalty",
+                    default=0.0,
+                    min=0.0,
+                    max=10.0,
+                    step=0.05,
+                    optional=True,
+                    advanced=True,
+                    tooltip="Shrink the diversity terms by this much for each level of grain. fast uses 0.25.",
+                ),
             ],
             outputs=[
                 sockets.report_output(),
@@ -64,16 +98,21 @@ class DisCoReward(io.ComfyNode):
         prompt: list[str],
         aggregation: list[Aggregation],
         quality: list[float] | None = None,
+        group_term: Sequence[GroupTerm] = ("leave-one-out",),
+        discount_missing: Sequence[bool] = (False,),
+        grain_penalty: Sequence[float] = (0.0,),
         **weights: list[float],
     ) -> io.NodeOutput:
         pictures, asked = sockets.pictures_of(faces), sockets.people_asked(people, prompt, faces)
-        terms = {
-            "intra": np.array(
-                [intra_reward(picture, sockets.single("aggregation", aggregation)) for picture in pictures]
-            ),
-            "group": group_rewards(pictures),
-            "count": np.array(list(map(count_reward, pictures, asked))),
-        }
+        terms = face_terms(
+            [to_rgb8(image) for image in images_of(faces)] if any(grain_penalty) else [],
+            pictures,
+            asked,
+            sockets.single("aggregation", aggregation),
+            sockets.single("group_term", group_term),
+            sockets.single("discount_missing", discount_missing),
+            sockets.single("grain_penalty", grain_penalty),
+        )
         if quality is not None:
             terms["quality"] = np.array(sockets.quality_scores(quality, len(pictures)))
         chosen = {term: sockets.single(f"{term}_weight", weights[f"{term}_weight"]) for term in TERMS}

@@ -54,7 +54,7 @@ def single(name: str, values: Sequence[T]) -> T:
     return values[0]
 
 
-def spread(name: str, values: Sequence[T], batch_sizes: Sequence[int]) -> list[T]:
+def broadcast(name: str, values: Sequence[T], batch_sizes: Sequence[int]) -> list[T]:
     """One value per picture, from an input that has one for all pictures, one per batch, or one per picture."""
     pictures = sum(batch_sizes)
     if len(values) == pictures:
@@ -67,7 +67,7 @@ def spread(name: str, values: Sequence[T], batch_sizes: Sequence[int]) -> list[T
 
 
 def per_picture(name: str, values: Sequence[T], batches: Sequence[FaceBatch]) -> list[T]:
-    return spread(name, values, [len(batch.faces) for batch in batches])
+    return broadcast(name, values, [len(batch.faces) for batch in batches])
 
 
 def people_asked(people: Sequence[int], prompts: Sequence[str], batches: Sequence[FaceBatch]) -> list[int]:
@@ -81,7 +81,7 @@ def headcount(people: int, prompt: str) -> int:
 
 
 def quality_scores(scores: list[float], pictures: int) -> list[float]:
-    # Never spread like a setting: one score for several pictures means that only the first was scored.
+    # Never broadcast like a setting: one score for several pictures means that only the first was scored.
     if len(scores) != pictures or not all(map(math.isfinite, scores)):
         raise DiscoError(f"quality needs one finite score for each of the {pictures} pictures, and got {scores}.")
     return scores

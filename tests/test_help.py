@@ -1,8 +1,17 @@
 """Every command's --help comes back without waiting for a model library."""
 
+from dataclasses import fields, is_dataclass
+
 import pytest
 from support.assets import ROOT
 from support.runs import finish, started
+from tyro._docstrings import get_field_docstring
+
+from training.config.parsing import Command
+from training.critic import __main__ as critic
+from training.evaluate import __main__ as evaluate
+from training.export import Export
+from training.serve.__main__ import Serve
 
 MODEL_LIBRARIES = {"diffusers", "transformers", "peft", "accelerate", "onnxruntime", "insightface", "open_clip"}
 SUBCOMMANDS = {"training.evaluate": ("generate", "score", "compare"), "training.critic": ("label", "train", "test")}
@@ -26,3 +35,18 @@ def test_help_loads_no_model_library(command):
     assert "usage" in output and "tyro" in imported
     assert not imported & MODEL_LIBRARIES
     assert "torch" not in imported or command.startswith("training.mini."), "only the miniature is made of tensors"
+
+
+def options_of(cls):
+    for option in fields(cls):
+        if is_dataclass(option.type):
+            yield from options_of(option.type)
+        else:
+            yield f"{cls.__name__}.{option.name}", get_field_docstring(cls, option.name, ())
+
+
+def test_every_options_help_is_a_whole_sentence():
+    commands = [Command, Export, Serve, *evaluate.COMMANDS.values(), *critic.COMMANDS.values()]
+    helps = dict(option for command in commands for option in options_of(command))
+    assert len(helps) > 150
+    assert {name for name, text in helps.items() if not text or len(text.split()) < 4 or text[-1] != "."} == set()

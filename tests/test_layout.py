@@ -4,6 +4,7 @@ import ast
 import os
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
@@ -74,3 +75,44 @@ def test_our_nodes_folder_does_not_shadow_comfyuis_nodes_module(tmp_path):
     assert (
         subprocess.check_output([sys.executable, "-c", "import nodes"], env=environment, cwd=ROOT).strip() == b"ComfyUI"
     )
+
+
+def trainer_imports(file):
+    """The folders and loose modules of training/ that a file imports anywhere."""
+    package, names = ".".join(file.parent.relative_to(ROOT).parts), set()
+    for node in ast.walk(syntax(file)):
+        if isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names |= {f"{module}.{alias.name}" for alias in node.names}
+    return {name.split(".")[1] for name in names if name.startswith("training.")}
+
+
+def part_of(file):
+    return file.relative_to(ROOT / "training").with_suffix("").parts[0]
+
+
+def test_the_trainer_has_few_loose_modules_and_no_cycle_between_its_folders():
+    assert len(list((ROOT / "training").glob("*.py"))) <= 5
+    order = TopologicalSorter()
+    for file in sources("training"):
+        order.add(part_of(file), *trainer_imports(file) - {part_of(file)})
+    assert next(order.static_order()) in ("__init__", "common")
+
+
+@pytest.mark.parametrize(
+    ("words", "owners"),
+    [
+        ({"adpo", "grpo", "sft"}, {"tasks"}),
+        ({"mini", "mini-narrative", "mini-photo"}, {"mini", "scorers", "presets"}),
+    ],
+)
+def test_only_their_owners_ask_for_an_algorithm_or_a_miniature(words, owners):
+    asking = {
+        file
+        for file in sources("training")
+        for test in ast.walk(syntax(file))
+        if isinstance(test, ast.Compare | ast.MatchValue) and not owners & {part_of(file), file.stem}
+        for node in ast.walk(test)
+        if (isinstance(node, ast.Constant) and node.value in words) or getattr(node, "id", "").lower() in words
+    }
+    assert asking == set()

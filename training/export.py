@@ -6,8 +6,7 @@ from pathlib import Path
 import tyro
 
 from disco_core.errors import DiscoError
-
-from .cli import plain_errors
+from training.common.cli import plain_errors
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,7 @@ class Export:
     """Write a LoRA as one file that ComfyUI's and diffusers' own loaders apply at its trained strength."""
 
     adapter: tyro.conf.Positional[str]
-    """A PEFT folder, a .safetensors file, or Qualcomm-AI-Research/disco for the authors' non-commercial adapter."""
+    """A file, a PEFT or run folder, or Qualcomm-AI-Research/disco for the authors' adapter (non-commercial)."""
     output: Path
     """The .safetensors file to write."""
     alpha: float | None = None

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from transformers import AutoConfig, AutoProcessor
 
-from ..aspects import MOST_REFERENCES, Aspect, Scene
+from ..aspects import MOST_CRITIC_REFERENCES, Aspect, Scene
 from ..chat import as_text
 from ..errors import DiscoError
 from ..images import as_pil
@@ -72,9 +72,9 @@ class Conversation:
 def check_scene(aspect: Aspect, scene: Scene) -> None:
     pictures = [scene.picture, *scene.references]
     check_inputs(pictures, [scene.prompt] * len(pictures))
-    if aspect == "identity_consistency" and not 0 < len(scene.references) <= MOST_REFERENCES:
+    if aspect == "identity_consistency" and not 0 < len(scene.references) <= MOST_CRITIC_REFERENCES:
         raise DiscoError(
-            f"Identity is judged against 1 to {MOST_REFERENCES} reference pictures, and a scene has "
+            f"Identity is judged against 1 to {MOST_CRITIC_REFERENCES} reference pictures, and a scene has "
             f"{len(scene.references)}."
         )
 

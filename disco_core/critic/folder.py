@@ -18,6 +18,7 @@ VERSION = 1
 CARD = "critic.json"
 WEIGHTS = "critic.safetensors"
 TRAINED_ON = "trained_on.txt"
+BASE_NOTE = ".base"  # the path of a local base model, which the card must not give away
 OWN_BASE = "base"  # a copy of the base model, or a link to one, for a machine that cannot reach the original
 
 Precision = Literal["bfloat16", "float32"]
@@ -26,7 +27,7 @@ LIMITS = {"rank": (1, 1024), "size": (56, 2048), "critique_tokens": (1, 1024)}
 
 @dataclass(frozen=True)
 class Card:
-    base: str  # its name on the hub, or its folder
+    base: str  # its name on the hub, or its folder's
     base_id: str
     precision: Precision
     rank: int
@@ -75,7 +76,9 @@ def check_critic(folder: Path) -> str:
 
 
 def base_source(folder: Path) -> str:
-    return str(folder / OWN_BASE) if (folder / OWN_BASE).is_dir() else read_card(folder).base
+    if (folder / OWN_BASE).is_dir():
+        return str(folder / OWN_BASE)
+    return (folder / BASE_NOTE).read_text(encoding="utf-8") if (folder / BASE_NOTE).exists() else read_card(folder).base
 
 
 def fetch_critic(folder: Path) -> Path:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import DiscoError
-from ..hub import model_id
+from ..fingerprints import model_id
 from .folder import WEIGHTS, check_critic, fetch_critic, read_card
 
 if TYPE_CHECKING:

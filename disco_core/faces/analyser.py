@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import DiscoError
+from ..errors import DiscoError, UnmeasurableImage
+from ..fingerprints import sampled_id
 from ..images import to_rgb8
 from .engines import EngineName, choose_engine, face_device, open_engine
 from .measurement import Faces
 from .onnx.graph import read_signature
-from .packs import Pack, embedder_id
+from .packs import Pack
 from .pipeline import Engine
 from .search import paper_search, thorough_search
 from .thresholds import thresholds_of
@@ -28,10 +29,6 @@ _CHUNK_PICTURES = 24
 _CHUNK_PIXELS = 24 * 1024**2
 
 
-class TooManyFaces(DiscoError):
-    """The fault of one picture, and not of the analyser."""
-
-
 class Analyser:
     """A loaded face pack. Threads may share one; they take turns."""
 
@@ -39,7 +36,7 @@ class Analyser:
         self.pack = pack
         self._device = face_device(device)
         self.engine = choose_engine(engine, self._device)
-        self._embedder = embedder_id(pack)
+        self._embedder = sampled_id(pack.embedder)
         self.thresholds = thresholds_of(self._embedder)
         (self._dimensions,) = (shape[1] or 0 for shape in read_signature(pack.embedder)[1].values())
         self._turn = threading.Lock()
@@ -86,7 +83,7 @@ class Analyser:
     def _analyse(self, engine: Engine, pictures: list[Tensor], mode: str, min_face_size: int) -> list[Faces]:
         found = [faces[faces.widths >= min_face_size] for faces in _SEARCHES[mode](engine, pictures)]
         if (most := max(map(len, found))) > MOST_FACES:
-            raise TooManyFaces(
+            raise UnmeasurableImage(
                 f"A picture holds {most:,} faces, and the limit is {MOST_FACES:,}. Crop it, or set a least face size."
             )
         found = [faces[np.argsort(faces.centres[:, 0], kind="stable")] for faces in found]

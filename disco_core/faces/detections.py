@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 SAME_FACE_OVERLAP = 0.4
 
@@ -36,7 +37,7 @@ class Detections:
 NO_DETECTIONS = Detections(*(np.empty(shape, np.float32) for shape in ((0, 4), (0,), (0, 5, 2))))
 
 
-def joined(parts: Sequence[Detections]) -> Detections:
+def concatenate(parts: Sequence[Detections]) -> Detections:
     return Detections(
         np.concatenate([part.boxes for part in parts]),
         np.concatenate([part.confidence for part in parts]),
@@ -53,13 +54,11 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def suppressed(found: Detections) -> Detections:
-    """The most confident box of each face, most confident first."""
-    remaining, kept = np.argsort(-found.confidence, kind="stable"), []
-    while len(remaining):
-        best, others = remaining[0], remaining[1:]
-        kept.append(best)
-        remaining = others[overlaps(found.boxes[[best]], found.boxes[others])[0] <= SAME_FACE_OVERLAP]
-    return found[kept]
+    """Return the most confident box of each face, most confident first."""
+    from torchvision.ops import nms  # slow to import, and ComfyUI loads this module at start
+
+    boxes = torch.tensor(found.boxes) + torch.tensor([0, 0, 1, 1])  # both ends of a side count, as in `overlaps`
+    return found[nms(boxes, torch.tensor(found.confidence), SAME_FACE_OVERLAP).numpy()]
 
 
 def unexplained(found: Detections, known: Detections) -> Detections:
@@ -72,5 +71,5 @@ def unexplained(found: Detections, known: Detections) -> Detections:
 def merged(first: Detections, *others: Detections) -> Detections:
     """Each face once, as the earliest of the parts has it."""
     for other in others:
-        first = joined([first, unexplained(other, first)])
+        first = concatenate([first, unexplained(other, first)])
     return first

@@ -1,6 +1,5 @@
 """Finding a face pack, a folder with a detector and an embedder, and fetching one that is missing."""
 
-import hashlib
 import logging
 import tempfile
 import zipfile
@@ -103,16 +102,6 @@ def installed_packs(roots: Sequence[Path] = ()) -> list[str]:
         with suppress(DiscoError):
             names.add(_open(folder).name)
     return sorted(names)
-
-
-def embedder_id(pack: Pack) -> str:
-    """Names the weights rather than the file, since two different embedders are both called glintr100."""
-    digest, size = hashlib.sha256(), pack.embedder.stat().st_size
-    with pack.embedder.open("rb") as handle:
-        for sample in range(16):
-            handle.seek(size * sample // 16)
-            digest.update(handle.read(1 << 16))
-    return f"{pack.embedder.stem}-{digest.hexdigest()[:8]}"
 
 
 def _with_home(roots: Sequence[Path]) -> list[Path]:

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from .alignment import as_complex, as_points, crops, template_placements
-from .detections import NO_DETECTIONS, Detections, joined, suppressed, unexplained
+from .detections import NO_DETECTIONS, Detections, concatenate, suppressed, unexplained
 from .pipeline import Engine, View
 
 _SIDE = 96
@@ -23,11 +23,11 @@ def second_look(engine: Engine, pictures: Sequence[Tensor], doubts: Sequence[Det
     first = _look(engine, pictures, doubts, (0,), promise)
     settled = [seen[seen.confidence >= threshold] for seen in first]
     promising = [
-        unexplained(suppressed(joined([seen, faces[faces.confidence >= promise]])), known)
+        unexplained(suppressed(concatenate([seen, faces[faces.confidence >= promise]])), known)
         for faces, seen, known in zip(doubts, first, settled, strict=True)
     ]
     further = _look(engine, pictures, promising, _FURTHER_TILTS, threshold)
-    return [suppressed(joined(both)) for both in zip(settled, further, strict=True)]
+    return [suppressed(concatenate(both)) for both in zip(settled, further, strict=True)]
 
 
 def _look(
@@ -41,7 +41,7 @@ def _look(
         for crop in crops(picture, own, _SIDE)
     ]
     seen = map(_central, engine.detect(views, threshold))
-    return [joined([NO_DETECTIONS, *(_placed(next(seen), *placement) for placement in own)]) for own in placements]
+    return [concatenate([NO_DETECTIONS, *(_placed(next(seen), *placement) for placement in own)]) for own in placements]
 
 
 def _placements(faces: Detections, tilts: Sequence[int]) -> np.ndarray:

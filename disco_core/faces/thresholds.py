@@ -19,7 +19,7 @@ ARCFACE = Thresholds(0.4, 0.5, NormalDist(0.085, 0.093))
 # On the Face Research Lab London Set, about 1 pair of strangers in 3,000 reaches 0.45, and none reaches 0.57.
 SFACE = Thresholds(0.45, 0.57, NormalDist(0.135, 0.09))
 
-_SFACE_WEIGHTS = "307ebff2"  # how `embedder_id` ends for the file of the pack opencv, whatever it is named
+_SFACE_WEIGHTS = "307ebff2"  # how `sampled_id` ends for the file of the pack opencv, whatever it is named
 
 
 def thresholds_of(embedder: str) -> Thresholds:

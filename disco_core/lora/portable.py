@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 
 from ..errors import DiscoError
 from ..files import atomic
+from ..fingerprints import tensors_digest
 
 PREFIX = "transformer."
 VERSION_KEY = "disco_lora_version"
@@ -78,3 +79,7 @@ def save_lora(lora: Lora, target: Path, metadata: Mapping[str, str] | None = Non
         except SafetensorError as error:
             raise DiscoError(f"Cannot write {target}: {error}") from error
         partial.chmod(usual)  # save_file makes it private to this user, and ComfyUI may run as another
+
+
+def lora_digest(lora: Lora) -> str:
+    return tensors_digest(factor for name in sorted(lora) for factor in lora[name])

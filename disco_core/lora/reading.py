@@ -36,7 +36,14 @@ Scales = dict[str, float]
 
 
 def weights_file(source: Path) -> Path:
-    return source / WEIGHTS_FILE if source.is_dir() else source
+    """Return the file itself, or the one in a PEFT folder, a run's folder or a checkpoint's."""
+    if not source.is_dir():
+        return source
+    if not (source / WEIGHTS_FILE).exists() and (source / "lora.safetensors").exists():
+        return source / "lora.safetensors"
+    if checkpoints := sorted(source.glob("checkpoints/epoch-*")):
+        raise DiscoError(f"The run in {source} has not finished. Resume it, or give a checkpoint: {checkpoints[-1]}")
+    return source / WEIGHTS_FILE
 
 
 def read_lora(source: Path, alpha: float | None = None) -> Lora:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from support.measurements import faces_of
 
-from disco_core.drawing import annotate, face_crops, face_mask, pixel_boxes
+from disco_core.picking.drawing import annotate, face_crops, face_mask, pixel_boxes
 
 
 def faces_at(boxes, vectors=None):

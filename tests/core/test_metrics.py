@@ -6,7 +6,7 @@ from support.measurements import faces_of, random_group
 
 from disco_core import similarity
 from disco_core.errors import DiscoError
-from disco_core.metrics import set_metrics, unique_face_accuracy
+from disco_core.metrics import set_metrics
 
 X, Y, Z = np.eye(3)
 
@@ -34,7 +34,7 @@ def test_a_chain_of_matches_is_one_identity():
 def test_the_threshold_itself_is_a_duplicate():
     pair = faces_of([[1, 0, 0, 0], [1, 1, 1, 1]])
     assert set_metrics([pair], [2])["global_identity_spread"] == 50
-    assert (unique_face_accuracy([pair]), unique_face_accuracy([pair], 0.51)) == (0, 100)
+    assert [set_metrics([pair], [2], threshold)["unique_face_accuracy"] for threshold in (None, 0.51)] == [0, 100]
 
 
 def test_extra_faces_lift_the_spread_past_100():

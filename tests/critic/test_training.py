@@ -19,8 +19,7 @@ from support.quality import build_hpsv2
 from disco_core.critic import load_critic
 from disco_core.critic.folder import CARD, TRAINED_ON, WEIGHTS
 from disco_core.errors import DiscoError
-from training.critic.accuracy import measure_accuracy
-from training.critic.agreement import agreement
+from training.critic.accuracy import agreement, measure_accuracy
 from training.critic.labels import Label, read_labels, write_labels
 from training.critic.loss import PairEncoder, PairLoss
 from training.critic.options import AccuracyOptions, TrainOptions
@@ -94,7 +93,7 @@ def test_a_trained_critic_writes_the_critiques_and_ranks_new_pictures(finished, 
     assert [pair["critiques"] for pair in result["pairs"][:2]] == [["lit", "too dark"], ["too dark", "lit"]]
     assert "100.0 (54.1 to 100.0)" in capsys.readouterr().out
     assert json.loads((tmp_path / "result.json").read_bytes()) == result
-    assert {path.name for path in finished.output.iterdir()} == {CARD, WEIGHTS, TRAINED_ON}
+    assert {path.name for path in finished.output.iterdir()} == {".base", CARD, WEIGHTS, TRAINED_ON}
 
 
 def test_pictures_with_the_same_critique_are_still_ranked(finished, tmp_path):
@@ -143,7 +142,7 @@ def test_nothing_of_the_users_is_overwritten(finished, tmp_path):
     with pytest.raises(DiscoError, match="never overwritten"):
         train(finished)
     saved(tmp_path / "new.unfinished" / "mine.png", torch.zeros(4, 4, 3).byte())
-    with pytest.raises(DiscoError, match="in the way"):
+    with pytest.raises(DiscoError, match="unfinished already holds mine"):
         train(replace(finished, output=tmp_path / "new"))
     with pytest.raises(DiscoError, match="already exists"):
         accuracy(finished.labels, finished.output, output=finished.labels)

@@ -13,11 +13,13 @@ from support.assets import FACE_PACK, ROOT
 from support.faces import group_picture
 
 from disco_core.errors import DiscoError
-from training.evaluate.cache import Key, open_cache
-from training.evaluate.instruments import face_instrument
-from training.evaluate.inventory import Entry
-from training.evaluate.measure import Instrument, measure
+from disco_core.files import file_sha256
+from disco_core.fingerprints import model_id
+from training.common.cache import Key, open_cache
 from training.evaluate.options import ScoreOptions
+from training.evaluate.score.entries import Entry
+from training.evaluate.score.measure import CachedMetric, measure_all
+from training.evaluate.score.metrics import face_metric
 
 pytestmark = pytest.mark.evaluation
 
@@ -33,7 +35,7 @@ def entries(tmp_path):
 def measured(tmp_path):
     def measured(entries, **instruments):
         with open_cache(tmp_path / "cache") as cache:
-            return [each.values for each in measure(entries, instruments, cache)]
+            return [each.values for each in measure_all(entries, instruments, cache)]
 
     return measured
 
@@ -46,7 +48,7 @@ def shade_meter(seen, stop_at=None):
         seen.extend(shades)
         return shades
 
-    return Instrument(read, {"weights": "a"}, question=lambda entry: entry.prompt)
+    return CachedMetric(read, {"weights": "a"}, question=lambda entry: entry.prompt)
 
 
 def test_only_what_changed_is_measured_again(entries, measured):
@@ -67,7 +69,7 @@ def test_only_what_changed_is_measured_again(entries, measured):
 def test_a_new_instrument_sees_kept_values_and_measures_alone(entries, measured):
     meter = shade_meter(seen := [])
     measured(entries, shade=meter)
-    words = Instrument(lambda pictures, known: [f"{each.values['shade']:.0f}" for each in known], {})
+    words = CachedMetric(lambda pictures, known: [f"{each.values['shade']:.0f}" for each in known], {})
     assert measured(entries, shade=meter, words=words)[7] == {"shade": 7, "words": "7"}
     assert len(seen) == 40
 
@@ -82,7 +84,7 @@ def test_an_interrupted_run_goes_on_where_it_stopped(entries, measured):
 
 KILLED_WHILE_WRITING = """
 import os, pathlib, sys
-from training.evaluate.cache import Key, open_cache
+from training.common.cache import Key, open_cache
 with open_cache(pathlib.Path(sys.argv[1])) as cache:
     cache.put([(Key("kept", "", ""), b"value")])
     cache._database.execute("INSERT INTO measurements VALUES ('lost', '', '', zeroblob(1e7))")
@@ -92,7 +94,7 @@ with open_cache(pathlib.Path(sys.argv[1])) as cache:
 
 def test_a_kill_during_a_write_loses_that_write_alone(tmp_path):
     assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, tmp_path / "cache"], cwd=ROOT).returncode == 9
-    assert (tmp_path / "cache-journal").exists()
+    assert (tmp_path / "cache-logger").exists()
     with open_cache(tmp_path / "cache") as cache:
         assert (cache.get(Key("kept", "", "")), cache.get(Key("lost", "", ""))) == (b"value", None)
     assert os.name == "nt" or (tmp_path / "cache").stat().st_mode & 0o077 == 0
@@ -121,7 +123,7 @@ def test_faces_come_back_exactly_and_only_for_the_same_settings(tmp_path, measur
 
     def faces(**changes):
         options = ScoreOptions(tmp_path, tmp_path, **{"mode": "paper"} | changes)
-        return [vars(each["faces"]) for each in measured(entries, faces=face_instrument(str(FACE_PACK), options))]
+        return [vars(each["faces"]) for each in measured(entries, faces=face_metric(str(FACE_PACK), options))]
 
     np.testing.assert_equal(faces(), kept := faces())
     assert [each["embeddings"].shape for each in kept] == [(2, 512), (0, 512)]
@@ -136,5 +138,17 @@ def test_pictures_are_let_go_once_measured(entries, measured):
         held.append(sum(reference() is not None for reference in seen))
         return [0] * len(pictures)
 
-    measured(entries, nothing=Instrument(count_held, {}))
+    measured(entries, nothing=CachedMetric(count_held, {}))
     assert len(seen) == 40 and max(held) <= 16
+
+
+def test_a_large_model_is_hashed_once_and_again_when_it_changes(tmp_path, monkeypatch):
+    hashed = []
+    monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda *_: tmp_path)
+    monkeypatch.setattr("disco_core.fingerprints._LARGE_FILE", 1)
+    monkeypatch.setattr("disco_core.fingerprints.file_sha256", lambda file: hashed.append(file) or file_sha256(file))
+    (tmp_path / "model.safetensors").write_bytes(b"one")
+    first = model_id("judge", tmp_path)
+    assert (model_id("judge", tmp_path), len(hashed)) == (first, 1)
+    (tmp_path / "model.safetensors").write_bytes(b"other")
+    assert model_id("judge", tmp_path) != first

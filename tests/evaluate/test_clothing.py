@@ -15,12 +15,13 @@ from disco_core.bodies import BODY, TORSO, region_crops
 from disco_core.clothing import ClothingEmbedder
 from disco_core.errors import DiscoError
 from disco_core.rewards import RewardWeights
-from training.config import RewardConfig
+from training.config.schema import Config, RewardConfig
 from training.evaluate.options import ScoreOptions
 from training.evaluate.score import score
-from training.inputs import load_clothing
 from training.prompts import Prompt
-from training.scoring import GroupScorer
+from training.scorers import ClothingSpec
+from training.tasks import make_task
+from training.tasks.disco import GroupScorer
 
 pytestmark = pytest.mark.evaluation
 
@@ -59,10 +60,12 @@ def test_the_reward_prefers_different_clothes_and_pays_nothing_for_hiding_them(s
     config = RewardConfig(RewardWeights(0, 0, 0, 0, 1, 0.1), clothing_model=str(siglip[0]))
     group = [PAIR, PAIR, replace(PAIR, boxes=PAIR.boxes + np.array([0, 55, 0, 55])), PAIR[[]]]
     pictures = torch.stack([wearing("red", "blue"), *[wearing("red", "red")] * 3])
-    scores = GroupScorer(lambda _: group, None, config, load_clothing(config, CPU)).score(pictures, Prompt("Two", 2))
+    scores = GroupScorer(lambda _: group, None, config, ClothingSpec(config.clothing_model).load(CPU))(
+        pictures, Prompt("Two", 2)
+    )
     different, same, cropped, nobody = scores.rewards
-    assert different > same > cropped == nobody == 0 and "spread/clothing_group" in scores.figures
-    assert load_clothing(RewardConfig(), CPU) is None
+    assert different > same > cropped == nobody == 0 and "spread/clothing_group" in scores.metrics
+    assert "clothing" not in [spec.topic for spec in make_task(Config()).scorer_specs]
 
 
 def test_the_metric_needs_two_torsos(siglip, tmp_path, cartoon):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from disco_core.errors import DiscoError
-from training.evaluate.comfy_prompt import positive_prompt
+from training.evaluate.score.comfy_prompt import positive_prompt
 
 pytestmark = pytest.mark.evaluation
 

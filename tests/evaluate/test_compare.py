@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from support.assets import FACE_PACK, GROUP_PICTURES
 
 from disco_core.errors import DiscoError
+from disco_core.metrics import COUNT, GIS, UNIQUE
 from training.evaluate.__main__ import main
 from training.evaluate.compare import compare
-from training.evaluate.intervals import COUNT, SPREAD, UNIQUE
+from training.evaluate.compare.tables import spreadsheet_text
 from training.evaluate.options import CompareOptions, ScoreOptions
 from training.evaluate.score import score
-from training.evaluate.tables import spreadsheet_text
 
 pytestmark = pytest.mark.evaluation
 
@@ -40,7 +40,7 @@ def test_the_three_files_hold_the_same_figures(tmp_path, scored, written):
         (each["run"], each["split"], each["part"], each["metric"]): each
         for each in csv.DictReader(written("csv").splitlines())
     }
-    spread = lines["tuned", "all", "", SPREAD]
+    spread = lines["tuned", "all", "", GIS]
     assert (spread["rank"], float(spread["value"]), float(spread["difference"])) == ("1", 100, pytest.approx(400 / 7))
     assert float(lines["base", "tag", "sea", UNIQUE]["value"]) == 0
     assert float(lines["base", "people", "2", COUNT]["value"]) == 50
@@ -54,7 +54,7 @@ def test_the_three_files_hold_the_same_figures(tmp_path, scored, written):
 
 def test_pictures_pair_by_prompt_whatever_their_order(scored, compared):
     one, other = scored("one", CLONED, quality=("mini",)), scored("other", CLONED[::-1], quality=("mini",))
-    first, second = compared(one, other).standings
+    first, second = compared(one, other).runs
     assert first.rank == second.rank == 1 and second.differences["mini"] == (0, 0, 0)
 
 
@@ -106,7 +106,7 @@ def test_what_is_missing_is_said_and_the_rest_still_compares(tmp_path, scored, c
     base, other = scored("base", CLONED, quality=("mini",)), scored("other", [DISTINCT[0], (None, PARK)])
     cartoon([9]).save(tmp_path / "pictures" / "base" / "0.png")
     comparison = compared(base, other)
-    assert comparison.names == [COUNT, UNIQUE, SPREAD] and comparison.standings[1].figures[COUNT].value == 50
+    assert comparison.names == [COUNT, UNIQUE, GIS] and comparison.runs[1].figures[COUNT].value == 50
     for notice in ("quality is left out", "other: Missing pictures", "0.png: The picture has moved or changed"):
         assert notice in written("html")
 

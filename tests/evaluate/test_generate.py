@@ -49,9 +49,9 @@ def test_pictures_and_figures_are_those_of_the_trainer_s_own_test(tmp_path, unbr
     parts = parts_of("--evaluation.test-pictures 5")
     adapter = parts.trainer.learner.adapter
     adapter.install(adapter.starting_weights(torch.Generator(), lora))
-    metrics, shown = parts.held_out.test()
+    metrics, shown = parts.validator.test()
     for picture in shown:
-        picture.image.save(tmp_path / "theirs.png")
+        picture[0].save(tmp_path / "theirs.png")
         ours, theirs = read_picture(tmp_path / "drawn" / f"{picture.seed}.png"), read_picture(tmp_path / "theirs.png")
         assert (ours.int() - theirs).abs().max() <= 1
 
@@ -79,7 +79,7 @@ def test_a_run_stopped_during_a_write_resumes_to_the_same_pictures(tmp_path, unb
     kept = (tmp_path / "2.png").stat().st_ino
     assert generate(tmp_path) == unbroken
     assert (tmp_path / "2.png").stat().st_ino == kept and not list(tmp_path.glob(".*.partial"))
-    monkeypatch.setattr(command, "family", None)  # a finished folder loads no model
+    monkeypatch.setattr(command, "load_model", None)  # a finished folder loads no model
     assert generate(tmp_path, "--micro-batch 3") == unbroken
 
 
@@ -129,9 +129,9 @@ def test_a_lora_for_another_model_is_refused_and_does_not_spoil_the_folder(tmp_p
     ("extra", "message"),
     [
         ("--size 512", "only at 144"),
-        ("--pictures 0", "from 1"),
+        ("--pictures 0", "greater than or equal to 1"),
         ("--lora-alpha 2", "needs --lora"),
-        ("--guidance nan", "0 or"),
+        ("--guidance nan", "guidance: it must be"),
     ],
 )
 def test_impossible_options_are_refused(tmp_path, extra, message):

@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 from scipy import stats
 from support.measurements import faces_of, random_group
 
-from disco_core.metrics import METRIC_TITLES, set_metrics
+from disco_core.faces.thresholds import ARCFACE
+from disco_core.metrics import COUNT, GIS, METRIC_TITLES, UNIQUE, set_metrics
 from disco_core.similarity import identities, pooled
-from training.evaluate.intervals import COUNT, SPREAD, UNIQUE, difference, estimate
-from training.evaluate.inventory import Entry
-from training.evaluate.measure import Measurement
+from training.evaluate.estimates import difference, estimate
 from training.evaluate.options import ScoreOptions
-from training.evaluate.results import Results
-from training.evaluate.spread import MOST_LINKS, identities_added, match_links, most_repeated
+from training.evaluate.score.entries import Entry
+from training.evaluate.score.measure import Measurement
+from training.evaluate.score.results import Results
+from training.evaluate.score.spread import MOST_LINKS, identities_added, match_links, most_repeated
 
 pytestmark = pytest.mark.evaluation
 
@@ -32,7 +33,7 @@ def added_by(pictures):
 def rows_of(pictures, people):
     entries = (Entry(str(index), Path("unread"), int(asked)) for index, asked in enumerate(people))
     measurements = [Measurement(entry, {"faces": faces}) for entry, faces in zip(entries, pictures, strict=True)]
-    return Results(measurements, OPTIONS).rows
+    return Results(measurements, OPTIONS, ARCFACE).rows
 
 
 def clusters(pictures):
@@ -61,7 +62,7 @@ def test_links_and_repeats_do_not_depend_on_how_the_work_is_cut(seed, size, tile
     repeated = sorted(map(sorted, most_repeated(embeddings, 0.5, 1)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("disco_core.similarity.TILE", tile)
-        patch.setattr("training.evaluate.spread.TILE", tile)
+        patch.setattr("training.evaluate.score.spread.TILE", tile)
         links = match_links(embeddings, 0.5)
         assert sorted(map(sorted, most_repeated(embeddings, 0.5, 1))) == repeated
     assert links.T.tolist() == [[face, other] for face, own in enumerate(matches) for other in own if other != face]
@@ -129,7 +130,7 @@ def simulate(world, pictures, trials):
         first = draw(people, 0.3)
         second = [old if rng.random() < 0.5 else new for old, new in zip(first, draw(people, 0.1), strict=True)]
         old, new = rows_of(first, people), rows_of(second, people)
-        found.append([[estimate(name, old), difference(name, old, new)] for name in (COUNT, UNIQUE, SPREAD)])
+        found.append([[estimate(name, old), difference(name, old, new)] for name in (COUNT, UNIQUE, GIS)])
     value, low, high = np.moveaxis(np.array(found), -1, 0)
     truth = value.mean(axis=0)
     return ((low <= truth) & (truth <= high)).mean(axis=0), ((high - low).mean(axis=0) / (3.92 * value.std(axis=0)))[2]

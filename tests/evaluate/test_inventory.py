@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from disco_core.errors import DiscoError
-from training.evaluate.inventory import find_pictures, match_prompts, original, printable
+from training.common.paths import find_pictures, original, printable
+from training.evaluate.score.entries import match_prompts
 from training.prompts import Prompt
 
 pytestmark = pytest.mark.evaluation

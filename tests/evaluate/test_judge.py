@@ -6,10 +6,11 @@ from PIL import Image
 from support.judging import endpoint, saying
 
 from disco_core.errors import DiscoError
-from training.evaluate.judged import ONE_DIGIT
+from training.config.schema import JudgeConfig
+from training.evaluate.score.judged import ONE_DIGIT
 from training.evaluate.testbench import points
-from training.judge import JudgeConfig, load_judge, read_choice
-from training.judge.config import KEY_VARIABLE
+from training.judge import load_judge, read_choice
+from training.judge.endpoint import KEY_VARIABLE
 
 pytestmark = pytest.mark.evaluation
 

@@ -9,11 +9,10 @@ from PIL.PngImagePlugin import PngInfo
 
 from disco_core.errors import DiscoError
 from disco_core.metrics import METRIC_TITLES
-from training.evaluate import contact_sheet, measure
-from training.evaluate.exhibits import face_marks
+from training.common.pages import render
 from training.evaluate.options import ScoreOptions
 from training.evaluate.score import score
-from training.pages import render
+from training.evaluate.thumbnails import face_marks
 
 pytestmark = pytest.mark.evaluation
 
@@ -61,13 +60,13 @@ def test_each_head_count_and_tag_is_scored_as_a_set_of_its_own(scored):
 def test_another_threshold_measures_nothing_again(scored, monkeypatch):
     pictures = [(list(range(9)), TWO)]
     assert summary_in(scored("run", pictures, quality=("mini",)))["unique_face_accuracy"] == 100
-    monkeypatch.setattr(measure, "read_picture", None)
+    monkeypatch.setattr("training.evaluate.score.measure.read_picture", None)
     again = summary_in(scored("run", pictures, quality=("mini",), duplicate=0.01, lookalike=0.01))
     assert again["unique_face_accuracy"] == 0 and again["quality"]["mini"] > 8
 
 
 def test_the_sheet_shows_only_the_worst_and_in_order(scored, monkeypatch):
-    monkeypatch.setattr(contact_sheet, "MOST_TILES", 2)
+    monkeypatch.setattr("training.evaluate.score.MOST_TILES", 2)
     groups = {"fine.png": [1, 2], "miscounted.png": [3], "cloned.png": [0, 0]}
     page = page_in(scored("run", [(members, TWO | {"file": file}) for file, members in groups.items()]))
     assert page.rindex("cloned.png") < page.index("miscounted.png")
@@ -75,7 +74,7 @@ def test_the_sheet_shows_only_the_worst_and_in_order(scored, monkeypatch):
 
 
 def test_the_page_does_not_grow_with_the_folder(scored, monkeypatch):
-    monkeypatch.setattr(contact_sheet, "MOST_TILES", 2)
+    monkeypatch.setattr("training.evaluate.score.MOST_TILES", 2)
     few, many = (
         page_in(
             scored(str(count), [((index % 2 and [0, 1]) or None, TWO | {"tag": str(index)}) for index in range(count)])
@@ -121,5 +120,5 @@ def test_comfyui_s_pictures_bring_their_own_prompts_and_doubts_are_named(tmp_pat
 
 def test_the_miniature_s_analyser_refuses_other_pictures(tmp_path):
     Image.new("RGB", (512, 512)).save(tmp_path / "photo.png")
-    with pytest.raises(DiscoError, match=r"photo\.png is not one"):
+    with pytest.raises(DiscoError, match=r"photo\.png: The scorers named mini"):
         score(ScoreOptions(tmp_path, tmp_path / "scores", face_pack="mini"))

@@ -108,7 +108,11 @@ def test_a_failed_write_leaves_the_output_folder_as_it_was(folder, tmp_path, mon
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"people": 2, "prompts": "a.csv"}, "not both"), ({"people": 0}, "from 1"), ({"duplicate": 0.3}, "--lookalike")],
+    [
+        ({"people": 2, "prompts": "a.csv"}, "not both"),
+        ({"people": 0}, "greater than or equal to 1"),
+        ({"duplicate": 0.3}, "--lookalike"),
+    ],
 )
 def test_impossible_options_are_refused(folder, tmp_path, options, message):
     with pytest.raises(DiscoError, match=message):

@@ -8,14 +8,14 @@ from aiohttp import web
 from support.judging import endpoint, saying
 
 from disco_core.errors import DiscoError
+from training.common.intervals import Estimate
+from training.config.schema import JudgeConfig
 from training.evaluate import testbench
 from training.evaluate.compare import compare
-from training.evaluate.comparison import leads
+from training.evaluate.compare.comparison import leads
 from training.evaluate.generate import generate
-from training.evaluate.intervals import Estimate
 from training.evaluate.options import CompareOptions, GenerateOptions, ScoreOptions
 from training.evaluate.score import score
-from training.judge import JudgeConfig
 
 pytestmark = pytest.mark.evaluation
 

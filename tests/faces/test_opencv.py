@@ -19,8 +19,9 @@ from disco_core.errors import DiscoError
 from disco_core.faces import packs
 from disco_core.faces.analyser import Analyser
 from disco_core.faces.thresholds import ARCFACE, SFACE, thresholds_of
+from disco_core.fingerprints import sampled_id
 from disco_core.images import read_picture
-from disco_core.metrics import unique_face_accuracy
+from disco_core.metrics import UNIQUE, set_metrics
 from disco_core.similarity import has_match, pair_similarities
 
 PACK = packs.find_pack(str(OPENCV_PACK))
@@ -75,7 +76,7 @@ def test_the_pack_is_downloaded_with_its_makers_hashes(server, tmp_path, monkeyp
     monkeypatch.setattr(Path, "home", lambda: tmp_path)
     monkeypatch.setattr(packs, "KNOWN_PACKS", {"opencv": known})
     server.files.update({f"/{name}": (OPENCV_PACK / Path(name).name).read_bytes() for name in known.files})
-    assert packs.embedder_id(packs.find_pack("opencv")) == packs.embedder_id(PACK)
+    assert sampled_id(packs.find_pack("opencv").embedder) == sampled_id(PACK.embedder)
     shutil.rmtree(tmp_path / ".insightface")
     server.files[f"/{known.files[1]}"] += b"\0"
     with pytest.raises(DiscoError, match="SHA-256"):
@@ -89,10 +90,13 @@ def test_insightface_is_refused_for_yunet():
 
 def test_sface_has_its_own_thresholds_under_any_name(tmp_path):
     renamed = replace(PACK, embedder=Path(shutil.copy(PACK.embedder, tmp_path / "mine.onnx")))
-    assert thresholds_of(packs.embedder_id(renamed)) == SFACE != ARCFACE == thresholds_of("w600k_r50-0a1b2c3d")
+    assert thresholds_of(sampled_id(renamed.embedder)) == SFACE != ARCFACE == thresholds_of("w600k_r50-0a1b2c3d")
     (faces,) = opencv()([group_picture([0, 1])])
     alike = replace(faces, embeddings=np.array([[1, 0], [0.53, 0.848]], np.float32))
-    assert (unique_face_accuracy([alike]), unique_face_accuracy([replace(alike, embedder="arcface")])) == (100, 0)
+    assert (set_metrics([alike], [2])[UNIQUE], set_metrics([replace(alike, embedder="arcface")], [2])[UNIQUE]) == (
+        100,
+        0,
+    )
 
 
 @pytest.mark.slow

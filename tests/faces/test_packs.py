@@ -12,7 +12,8 @@ from support.assets import FACE_PACK
 from disco_core.errors import DiscoError
 from disco_core.faces import packs
 from disco_core.faces.onnx.graph import Graph, Node, read_graph, serialise
-from disco_core.faces.packs import KnownPack, embedder_id, find_pack, installed_packs
+from disco_core.faces.packs import KnownPack, find_pack, installed_packs
+from disco_core.fingerprints import sampled_id
 
 FILES = ("scrfd_500m_bnkps.onnx", "w600k_mbf.onnx")
 
@@ -81,7 +82,7 @@ def test_a_damaged_file_is_named_and_a_download_mends_it(home, content):
     (home / "zipped" / "notes.txt").write_text("mine")
     with pytest.raises(DiscoError, match=f"no embedder. Cannot read .*{FILES[1]}"):
         find_pack("zipped", download=False)
-    assert embedder_id(find_pack("zipped")) == embedder_id(find_pack(str(FACE_PACK)))
+    assert sampled_id(find_pack("zipped").embedder) == sampled_id(find_pack(str(FACE_PACK)).embedder)
     assert (home / "zipped" / "notes.txt").read_text() == "mine"
 
 
@@ -107,5 +108,5 @@ def test_embedders_of_one_name_and_size_are_told_apart(tmp_path):
     for factor in (1, 2):
         weights = {name: factor * array for name, array in graph.weights.items()}
         (tmp_path / "glintr100.onnx").write_bytes(serialise(replace(graph, weights=weights)))
-        ids.add(embedder_id(replace(pack, embedder=tmp_path / "glintr100.onnx")))
+        ids.add(sampled_id(tmp_path / "glintr100.onnx"))
     assert len(ids) == 2

@@ -9,7 +9,7 @@ import json
 from PIL import Image
 from support.quality import picture
 
-from training.pages import data_uri
+from training.common.pages import data_uri
 
 HOSTILE = '=HYPERLINK("x");@a <script>alert(1)</script> a man'
 

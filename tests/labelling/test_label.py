@@ -19,14 +19,16 @@ from support.assets import ROOT
 from support.judging import answering
 
 from disco_core.errors import DiscoError
+from training.config.presets import MINIATURES
+from training.config.schema import JudgeConfig
 from training.critic.candidates import held_out
 from training.critic.label import label
-from training.critic.label_options import LabelOptions
 from training.critic.labels import read_labels
-from training.judge import JudgeConfig
-from training.judge.config import KEY_VARIABLE
+from training.critic.options import LabelOptions
+from training.families import FAMILIES
+from training.judge.endpoint import KEY_VARIABLE
+from training.mini.cartoon import CARTOON_MODELS
 from training.mini.cast import scenes
-from training.policies.mini import MINIATURES
 from training.prompts import Prompt, write_prompts
 
 pytestmark = pytest.mark.evaluation
@@ -42,7 +44,7 @@ def no_key(monkeypatch):
 @pytest.fixture(scope="module", autouse=True)
 def mini_takes_references():
     """It ignores them, and is the cheapest model to draw with."""
-    with mock.patch.dict(MINIATURES, mini=replace(MINIATURES["mini"], takes_references=True)):
+    with mock.patch.dict(FAMILIES, mini=replace(CARTOON_MODELS["mini"], takes_references=True).family()):
         yield
 
 
@@ -289,7 +291,7 @@ def test_ranks_share_a_local_judges_questions(drawn, monkeypatch):
 
 
 def test_the_options_load_no_torch():
-    check = "import sys, training.critic.label_options; sys.exit('torch' in sys.modules)"
+    check = "import sys, training.critic.options; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=False).returncode == 0
 
 

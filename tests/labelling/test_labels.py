@@ -44,16 +44,16 @@ def test_a_file_as_an_editor_saves_it_reads_alike(tmp_path):
     ("change", "cause"),
     [
         ({"format_version": 2}, "is 2, and this release reads 1"),
-        ({"aspect": "beauty"}, '"aspect" must be one of'),
+        ({"aspect": "beauty"}, '"aspect": it must be .prompt_following'),
         ({"references": []}, 'needs "references"'),
-        ({"references": "a.png"}, "must be a list of paths"),
+        ({"references": "a.png"}, '"references": it must be a valid tuple'),
         ({"pictures": ["../pictures/a.png", "gone.png"]}, "no picture at .*gone.png"),
         ({"pictures": ["../pictures/a.png"] * 2}, "one picture twice"),
         ({"critiques": ["Fine.", " "]}, '"critiques" is missing or empty'),
-        ({"scores": [3]}, "list of two"),
-        *[({"scores": [3, score]}, "from 1 to 5") for score in (0, 5.5, float("nan"), True, None)],
-        *[({"preferred": value}, "must be 0 or 1") for value in (2, -1, 0.5, True, None)],
-        ({"source": "human"}, '"source" must be one of model, person, construction'),
+        ({"scores": [3]}, '"scores": a value is missing'),
+        *[({"scores": [3, score]}, '"scores": it must be') for score in (0, 5.5, float("nan"), True, None)],
+        *[({"preferred": value}, '"preferred": it must be') for value in (2, -1, 0.5, True, None)],
+        ({"source": "human"}, '"source": it must be .model., .person. or .construction'),
     ],
 )
 def test_a_fault_is_named_with_its_file_and_line(tmp_path, change, cause):

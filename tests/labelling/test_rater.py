@@ -5,9 +5,11 @@ from support.quality import picture
 
 from disco_core.aspects import ASPECTS, Review, Scene
 from disco_core.errors import DiscoError
-from training.judge import JudgeConfig, rubrics
-from training.judge.rater import JudgeRater, load_rater
+from training.config.schema import JudgeConfig
+from training.judge import rubrics
+from training.judge.rater import JudgeRater
 from training.judge.replies import read_preference, read_review
+from training.scorers import JudgeSpec
 
 pytestmark = pytest.mark.evaluation
 
@@ -107,4 +109,4 @@ def test_what_is_missing_is_named():
     with pytest.raises(DiscoError, match="needs reference pictures"):
         JudgeRater(Parrot()).review("identity_consistency", FIRST._replace(references=()))
     with pytest.raises(DiscoError, match=r"needs --judge\.model"):
-        load_rater(JudgeConfig())
+        JudgeSpec(JudgeConfig()).load("cpu")

@@ -15,10 +15,10 @@ from support.comfy_flux import comfy_output, install_flux, install_lora, peft_ad
 from support.comfy_loras import in_comfyui
 
 from disco_core.lora import Factors, likely_model, read_lora, save_lora
-from training.adapter import Adapter
-from training.config import LoraConfig
+from training.config.schema import LoraConfig
 from training.export import Export, export
 from training.policies import flux2_klein, z_image
+from training.policies.adapter import Adapter
 
 pytestmark = [pytest.mark.comfy, pytest.mark.families]
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageCms, ImageOps
 
 from disco_core.errors import DiscoError
 from disco_core.images import read_picture
-from training.evaluate.inventory import find_pictures
+from training.common.paths import find_pictures
 
 ROWS, COLUMNS = np.mgrid[:32, :48]
 SCENE = Image.fromarray(np.dstack([40 + 4 * COLUMNS, 60 + 4 * ROWS, 150 - ROWS - COLUMNS]).astype(np.uint8))

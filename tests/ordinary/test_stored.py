@@ -25,7 +25,7 @@ from disco_core.files import write_text
 from disco_core.lora import read_lora
 from disco_core.quality import MODELS, load_quality
 from disco_core.quality.rubric import read_rubric
-from training.cli import plain_errors
+from training.common.cli import plain_errors
 from training.evaluate.options import ScoreOptions
 from training.evaluate.score import score
 from training.evaluate.testbench import read_testbench

@@ -71,6 +71,6 @@ def test_no_file_is_held_once_it_is_read(tmp_path, request):
 
 
 def test_a_command_can_print_any_path_through_a_narrow_encoding():
-    script = "from training.cli import plain_errors\nwith plain_errors(): print('Report: \\u540d')"
+    script = "from training.common.cli import plain_errors\nwith plain_errors(): print('Report: \\u540d')"
     narrow = os.environ | {"PYTHONIOENCODING": "cp1252"}
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=narrow).strip() == rb"Report: \u540d"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.measurements import faces_of, random_group
 
 from disco_core.faces.thresholds import ARCFACE
-from disco_core.ranking import passes, ranking, surplus
+from disco_core.picking.ranking import passes, ranking, surplus
 from disco_core.seeds import derived_seed
 from disco_core.similarity import has_match
 

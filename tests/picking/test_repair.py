@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.measurements import faces_of
 
-from disco_core.drawing import face_mask
 from disco_core.faces.thresholds import ARCFACE
-from disco_core.repair import Repairer
-from disco_core.repair.descriptions import one_person, varied_descriptions
-from disco_core.repair.judging import in_order_of
-from disco_core.repair.patch import Patch
+from disco_core.picking.drawing import face_mask
+from disco_core.picking.repair import Repairer
+from disco_core.picking.repair.descriptions import one_person, varied_descriptions
+from disco_core.picking.repair.judging import in_order_of
+from disco_core.picking.repair.patch import Patch
 
 A, B, C, D = np.eye(4)
 boxes = st.tuples(st.floats(-8, 70), st.floats(-8, 40), st.floats(10, 90), st.floats(10, 90))

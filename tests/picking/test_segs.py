@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.measurements import faces_of
 
-from disco_core.drawing import face_mask
 from disco_core.errors import DiscoError
 from disco_core.faces.thresholds import ARCFACE
-from disco_core.segs import SurplusDetector
+from disco_core.picking.drawing import face_mask
+from disco_core.picking.segs import SurplusDetector
 
 A, B, _ = np.eye(3)
 FACES = replace(faces_of([A, A, B]), confidence=np.array([0.9, 0.8, 0.9]))

@@ -19,10 +19,9 @@ from support.runs import arguments, finish, parts_of, rows, run, started, weight
 from disco_core.aspects import ASPECTS
 from disco_core.errors import DiscoError
 from training import run as command
-from training.loop import Trainer
 from training.mini.rater import MiniRater
-from training.preference.replay import ReplayTrainer
 from training.prompts import Prompt, write_prompts
+from training.trainer.loop import Trainer
 
 # Three pairs an update, so that one of two ranks has two and the other has one.
 ADPO = (
@@ -38,12 +37,12 @@ def finished(tmp_path_factory):
 
 def prepared(folder, extra=""):
     trainer = parts_of(f"{ADPO} --adpo.candidates {folder / 'candidates'} {extra}", folder).trainer
-    trainer.prepare()
+    trainer.source.prepare()
     return trainer
 
 
 def example_of(trainer):
-    group = trainer.sample(0, 0)
+    group = trainer.source.group(0, 0)
     ((_, example),) = trainer.objective.examples(group.rollouts, group.scores.result().rewards, group.rng)
     return example
 
@@ -79,8 +78,8 @@ def test_the_reference_is_the_starting_model_and_an_update_favours_the_winner(tm
 
 def test_every_pair_is_used_before_any_is_used_again(tmp_path):
     trainer = prepared(tmp_path)
-    count = len(trainer.selection.pairs)
-    seen = [trainer.sample(*divmod(at, 6)).rollouts[0].final.flatten() for at in range(2 * count)]
+    count = len(trainer.source.selection.pairs)
+    seen = [trainer.source.group(*divmod(at, 6)).rollouts[0].final.flatten() for at in range(2 * count)]
     first, second = torch.stack(seen).split(count)
     assert len(first.unique(dim=0)) == count
     assert torch.equal(first.unique(dim=0), second.unique(dim=0))
@@ -89,15 +88,15 @@ def test_every_pair_is_used_before_any_is_used_again(tmp_path):
 
 def test_every_prompt_gets_candidates_before_any_gets_more():
     trainer = parts_of(ADPO).trainer
-    prompts = trainer.curriculum.prompts
-    assert Counter(trainer.prompt(0, index) for index in range(len(prompts))) == Counter(prompts)
+    prompts = trainer.source.prompts
+    assert Counter(trainer.source.prompt(index) for index in range(len(prompts))) == Counter(prompts)
 
 
 def test_two_runs_that_start_on_one_empty_folder_do_not_mix_their_candidates(tmp_path):
     late = parts_of(f"{ADPO} --adpo.candidates {tmp_path / 'candidates'} --seed 1", tmp_path).trainer
     prepared(tmp_path)
     with pytest.raises(DiscoError, match="seed: was 0, now 1"):
-        late.prepare()
+        late.source.prepare()
 
 
 def test_a_judge_that_cannot_be_read_stops_the_run_before_any_candidate_is_kept(tmp_path, monkeypatch):
@@ -122,13 +121,15 @@ def test_two_ranks_with_unequal_shares_finish_with_one_rank_s_result(tmp_path, f
 
 
 def test_a_resumed_run_equals_an_unbroken_one_even_if_candidates_were_lost(tmp_path, finished, monkeypatch):
+    train_epoch = Trainer.train_epoch
+
     def stop_in_the_last_epoch(trainer, epoch):
         if epoch == 2:
             raise DiscoError("stopped")
-        return Trainer.train_epoch(trainer, epoch)
+        return train_epoch(trainer, epoch)
 
     with monkeypatch.context() as patch, pytest.raises(DiscoError, match="stopped"):
-        patch.setattr(ReplayTrainer, "train_epoch", stop_in_the_last_epoch)
+        patch.setattr(Trainer, "train_epoch", stop_in_the_last_epoch)
         run(tmp_path, ADPO)
     for path in sorted((tmp_path / "candidates").glob("group-*"))[::2]:
         path.unlink()
@@ -146,7 +147,7 @@ def test_with_no_pairs_it_stops_with_advice_and_the_next_try_reuses_the_candidat
 
 def test_candidates_from_other_settings_or_cut_short_are_refused(tmp_path, finished):
     shutil.copytree(finished / "candidates", tmp_path / "candidates")
-    with pytest.raises(DiscoError, match=r"(?s)another run.*sampling\.steps: was 4, now 5"):
+    with pytest.raises(DiscoError, match=r"(?s)other settings.*sampling\.steps: was 4, now 5"):
         prepared(tmp_path, "--sampling.steps 5")
     damaged = tmp_path / "candidates" / "group-000003.safetensors"
     damaged.write_bytes(damaged.read_bytes()[:-9])
@@ -158,17 +159,17 @@ def test_a_judge_that_mostly_cannot_be_read_gives_no_figure(tmp_path, monkeypatc
     parts = parts_of(ADPO, tmp_path)
     review, answers = MiniRater.review, iter([False, True, True, True, False, False, True, False])
     monkeypatch.setattr(MiniRater, "review", lambda *asked: review(*asked) if next(answers) else None)
-    assert parts.held_out.test().metrics["unscored"] == 1
+    assert parts.validator.test().metrics["unscored"] == 1
     with pytest.raises(DiscoError, match="Only 1 of 4 pictures"):
-        parts.held_out.test()
+        parts.validator.test()
 
 
 def test_a_critic_scores_in_place_of_the_panel(tmp_path):
     critic = tiny_critic(tmp_path / "critic")
     trainer = prepared(tmp_path, f"--adpo.critic {critic} --adpo.prompts 1 --adpo.no-dominance --adpo.threshold None")
-    raw = trainer.candidates.scores(0)
-    assert np.allclose(trainer.selection.scores[0], raw - raw.mean(axis=0))
-    assert len(trainer.selection.pairs) == 10
+    raw = trainer.source.candidates.scores(0)
+    assert np.allclose(trainer.source.selection.scores[0], raw - raw.mean(axis=0))
+    assert len(trainer.source.selection.pairs) == 10
 
 
 @pytest.mark.parametrize(
@@ -191,7 +192,7 @@ def test_klein_trains_on_arcface_hps_and_an_endpoint(tmp_path, tmp_path_factory)
     """Its random weights draw no faces, so identity ties until it is left out."""
 
     async def answer(body):
-        return f"Critique: Fair.\nScore: {1 + zlib.crc32(str(body).encode()) % 400 / 100}"
+        return f"Critique: Fair.\nScore: {1 + zlib.crc32(str(body).encode()) % 400 / 100:.2f}"
 
     def scenes_of(reference):
         Image.fromarray(reference.numpy()).save(tmp_path / "man.png")

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from disco_core.errors import DiscoError
-from training.config import AdpoConfig
+from training.config.schema import AdpoConfig
 from training.objectives.adpo import adaptive_beta
-from training.preference.pairs import select
+from training.tasks.adpo.pairs import select
 
 # Each aspect has mean 0. The first two candidates trade off, and the third beats only the last.
 BY_HAND = np.array([[[2.0, 1.0, 1.0], [1.0, 2.0, 0.5], [-1.0, -1.0, 0.5], [-2.0, -2.0, -2.0]]])
@@ -48,7 +48,7 @@ def test_a_candidate_without_a_score_is_counted_and_never_paired(dominance):
     scores[0, 0, 0] = np.nan
     selection = select(scores, AdpoConfig(threshold=None, dominance=dominance))
     assert 0 not in selection.pairs[:, 1:]
-    assert selection.figures["pairs/unscored_candidates"] == 1
+    assert selection.metrics["pairs/unscored_candidates"] == 1
 
 
 @given(st.integers(0, 999), st.lists(st.floats(0.01, 100), min_size=3, max_size=3), st.floats(-50, 50))

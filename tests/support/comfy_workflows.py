@@ -46,7 +46,7 @@ def with_stand_ins(host, graph, **changes):
             swapped[id] = {"class_type": STAND_IN_NODES[kind], "inputs": {}}
         else:
             swapped[id] = node | {
-                "inputs": node["inputs"] | _stand_in_inputs(host).get(kind, {}) | changes.get(kind, {})
+                "inputs": node["inputs"] | stand_in_inputs(host).get(kind, {}) | changes.get(kind, {})
             }
     return swapped
 
@@ -87,7 +87,7 @@ def _install_critic(host):
 
 
 @cache
-def _stand_in_inputs(host):
+def stand_in_inputs(host):
     transformer = tiny_flux()
     flux = install_flux(host, transformer.state_dict())
     with tempfile.TemporaryDirectory() as folder:

@@ -6,7 +6,7 @@ from safetensors.torch import save_file
 from disco_core.aspects import ASPECTS
 from disco_core.critic.folder import OWN_BASE, WEIGHTS, Card
 from disco_core.files import write_json
-from disco_core.hub import model_id
+from disco_core.fingerprints import model_id
 
 from .quality import CHAT_TEMPLATE, hpsv3_shapes, qwen_config, seeded_weights, write_qwen_tokenizer
 

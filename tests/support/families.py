@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from training.policies import family
-from training.presets import defaults
-from training.rollout import roll_out
+from training.config.presets import defaults
+from training.families import FAMILIES
+from training.policies.rollout import roll_out
 
 from .pipelines import build_flux_pipeline, build_klein_pipeline, build_z_image_pipeline
 
@@ -39,7 +39,7 @@ def write_references(folder):
 def loaded(tmp_path_factory, preset, **settings):
     usual = {"source": str(source(tmp_path_factory, preset)), "precision": "fp32", "text_tokens": 64}
     config = replace(defaults(preset).model, **usual | settings)
-    policy = family(config.family).load(config, CPU)
+    policy = FAMILIES[config.family].load(config, CPU)
     policy.place(config, CPU)
     return policy
 

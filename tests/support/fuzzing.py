@@ -16,8 +16,8 @@ from disco_core.faces.onnx.graph import Graph, Node, read_graph, read_signature,
 from disco_core.headcount import MOST_PEOPLE, people_in
 from disco_core.images import read_picture
 from disco_core.lora import read_lora
-from training import settings
-from training.evaluate.comfy_prompt import positive_prompt, prompt_in_picture
+from training.config.parsing import as_json, parse
+from training.evaluate.score.comfy_prompt import positive_prompt, prompt_in_picture
 from training.evaluate.testbench import read_testbench
 from training.judge import replies
 from training.prompts import read_prompts
@@ -48,7 +48,7 @@ def _prompts(file):
 
 
 def _settings(file):
-    json.dumps(settings.as_json(settings.parse(["--config", str(file)])), allow_nan=False)
+    json.dumps(as_json(parse(["--config", str(file)])), allow_nan=False)
 
 
 def _reply(file):

@@ -12,10 +12,10 @@ from contextlib import contextmanager
 import torch
 from safetensors.torch import load_file
 
-from training.assembly import assemble
-from training.ranks import Ranks
+from training.common.ranks import Ranks
+from training.config.parsing import parse
 from training.run import main
-from training.settings import parse
+from training.session.startup import start
 
 from .assets import ROOT
 
@@ -36,7 +36,7 @@ def run(output, extra=""):
 
 def parts_of(extra="", output="unused"):
     config = parse(arguments(output, f"{extra} --trackers"))
-    return assemble(config, Ranks(config))
+    return start(config, Ranks())
 
 
 def rows(folder):

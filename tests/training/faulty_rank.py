@@ -7,23 +7,23 @@ import sys
 import time
 
 from disco_core.errors import DiscoError
-from training.cli import plain_errors
-from training.loop import Trainer
+from training.common.cli import plain_errors
 from training.output import checkpoint
 from training.run import main
+from training.trainer.loop import Trainer
 
 FAULT = os.environ["FAULT"]
-sample, save_lora = Trainer.sample, checkpoint.save_lora
+train_epoch, save_lora = Trainer.train_epoch, checkpoint.save_lora
 
 
-def faulty_sample(trainer, epoch, index):
+def faulty_epoch(trainer, epoch):
     if epoch == 1 and FAULT == "nan":
         trainer.learner.gradient[0] = math.nan
     if epoch == 2 and FAULT == "error":
         raise DiscoError("the planted fault")
     if epoch == 2 and FAULT == "hang":
         time.sleep(600)
-    return sample(trainer, epoch, index)
+    return train_epoch(trainer, epoch)
 
 
 def faulty_save(lora, target):
@@ -32,6 +32,6 @@ def faulty_save(lora, target):
     save_lora(lora, target)
 
 
-Trainer.sample, checkpoint.save_lora = faulty_sample, faulty_save
+Trainer.train_epoch, checkpoint.save_lora = faulty_epoch, faulty_save
 with plain_errors():
     main(sys.argv[1:])

@@ -28,7 +28,7 @@ def test_the_gpu_benchmark_has_a_tiny_mode_for_the_cpu():
 
 @pytest.mark.slow
 def test_the_training_benchmark_admits_that_a_short_run_never_held():
-    found = results("benchmarks/training.py", "--seeds", 0, "--every", 1, f"--options={SHORT}")
+    found = results("benchmarks/time_to_target.py", "--seeds", 0, "--every", 1, f"--options={SHORT}")
     assert [(row["recipe"], row["held"], row["epoch"]) for row in found["medians"]] == [
         ("fast", "0/1", 3),
         ("paper", "0/1", 3),

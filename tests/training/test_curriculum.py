@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from training.config import PromptConfig
-from training.curriculum import Curriculum
+from training.config.schema import PromptConfig
 from training.prompts import Prompt
+from training.trainer.curriculum import Curriculum
 
 
 def curriculum(head_counts=range(2, 8), **settings):
@@ -26,7 +26,12 @@ def test_any_prompts_give_a_distribution(head_counts, epoch, length, simple):
     assert chances.sum() == pytest.approx(1)
 
 
-def test_head_counts_are_drawn_equally_however_many_prompts_each_has():
-    lopsided, rng = curriculum([2] * 50 + [7]), np.random.default_rng(0)
-    drawn = Counter(lopsided.draw(100, rng).people for _ in range(1000))
-    assert 450 < drawn[7] < 550
+@given(st.dictionaries(st.integers(1, 12), st.sampled_from([1, 2, 30, 500]), min_size=1), st.integers(0, 100))
+def test_no_prompt_gets_far_more_than_its_share(prompts_by_head_count, epoch):
+    lopsided = curriculum([people for people, count in prompts_by_head_count.items() for _ in range(count)])
+    assert (lopsided.chances(epoch) / lopsided.shares).max() <= (1.000001 if epoch >= 60 else 1 / 0.15)
+
+
+def test_one_stray_prompt_is_drawn_as_often_as_any_other():
+    lopsided, rng = curriculum([*range(2, 8)] * 50 + [1]), np.random.default_rng(0)
+    assert Counter(lopsided.draw(100, rng).people for _ in range(3000))[1] == pytest.approx(10, abs=8)

@@ -15,20 +15,22 @@ from support.families import drawn, loaded, seeded, source, write_references
 
 from disco_core.errors import DiscoError
 from disco_core.faces import Faces
-from training.adapter import Adapter
-from training.curriculum import Curriculum
-from training.flow import sde_step
-from training.learner import Learner
-from training.loop import Trainer
-from training.objectives import build_objective
-from training.policies import checked_outline
+from training.common.ranks import Ranks
+from training.config.parsing import parse
+from training.config.presets import defaults
+from training.config.sizes import width_and_height
+from training.objectives.grpo import Grpo
+from training.policies.adapter import Adapter
+from training.policies.flow import sde_step
 from training.policies.latent import TEXT
-from training.presets import defaults
 from training.prompts import Prompt
-from training.ranks import Ranks
-from training.scoring import GroupScorer
-from training.settings import parse
-from training.sizes import width_and_height
+from training.session.model import check_model
+from training.tasks import make_task
+from training.tasks.disco import FreshGroups, GroupScorer
+from training.trainer.curriculum import Curriculum
+from training.trainer.groups import Sampler
+from training.trainer.learner import Learner
+from training.trainer.loop import Trainer
 
 pytestmark = pytest.mark.families
 
@@ -126,7 +128,7 @@ def test_a_model_without_references_refuses_them(tmp_path_factory, references):
 )
 def test_a_model_under_the_wrong_preset_is_named(tmp_path_factory, preset, model, cause):
     with pytest.raises(DiscoError, match=cause):
-        checked_outline(parse([preset, "--model.source", str(source(tmp_path_factory, model))]))
+        check_model(parse([preset, "--model.source", str(source(tmp_path_factory, model))]))
 
 
 @pytest.mark.parametrize("preset", ["z-image", "z-image-turbo", "flux2-klein-base", "flux2-klein"])
@@ -134,7 +136,7 @@ def test_fast_explores_without_drowning_the_picture_in_noise(tmp_path_factory, p
     """A step from pure noise, perfectly predicted, lands within 15% of its level. The paper's are 13% over."""
     config = defaults(preset, "fast")
     policy, steps = loaded(tmp_path_factory, preset), config.sampling.steps
-    sigmas, objective = policy.sigmas(512, steps), build_objective(config, policy, None)
+    sigmas, objective = policy.sigmas(512, steps), make_task(config).objective(policy, None)
     assert all(higher > lower for higher, lower in pairwise(sigmas)) and (sigmas[0], sigmas[steps]) == (1, 0)
     explored = {step for seed in range(30) for step in objective.exploration(steps, np.random.default_rng(seed)).steps}
     assert explored == set(range(steps // 2))
@@ -167,17 +169,15 @@ def test_the_ratio_starts_at_one_and_a_pixel_reward_rises(tmp_path_factory, refe
     policy = loaded(tmp_path_factory, preset, precision=precision, quantised=quantised, text_tokens=8)
     assert quantised == any(weight.dtype == torch.uint8 for weight in policy.transformer.parameters())
     prompt = Prompt("Two", 2, references=references[:1] * policy.takes_references)
-    adapter, ranks = Adapter(policy.transformer, policy.lora_targets, config.lora), Ranks(config)
+    adapter, ranks = Adapter(policy.transformer, policy.lora_targets, config.lora), Ranks()
     nobody = Faces(np.empty((0, 4)), np.empty(0), np.empty((0, 5, 2)), np.empty((0, 1)), "none", "none")
-    trainer = Trainer(
-        config,
-        ranks,
-        Curriculum([prompt], config.prompts),
-        policy,
+    scorer, objective = (
         GroupScorer(lambda images: [nobody] * len(images), Redness(), config.reward),
-        build_objective(config, policy, adapter),
-        Learner(adapter, adapter.starting_weights(seeded(0)[0], {}), config.optimizer, ranks),
+        Grpo(policy, adapter, config.grpo),
     )
+    source = FreshGroups(Sampler(config, policy, objective, scorer), Curriculum([prompt], config.prompts))
+    learner = Learner(adapter, adapter.starting_weights(seeded(0)[0], {}), config.optimizer, ranks)
+    trainer = Trainer(config, ranks, source, objective, learner)
 
     def rewards():
         return Redness()(torch.from_numpy(drawn(policy, [prompt], *range(32), size=16, steps=4)), [])

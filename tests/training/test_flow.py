@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from training.flow import ode_step, sde_step
+from training.policies.flow import ode_step, sde_step
 
 
 def schedule(steps, shift):
@@ -28,11 +28,11 @@ def test_the_first_step_borrows_the_second_sigma():
 @given(st.integers(2, 50), st.floats(1, 4), st.floats(0.1, 1.5), st.data())
 def test_ratio_and_kl_are_the_gaussians_on_every_step(steps, shift, noise, data):
     sigmas, step = schedule(steps, shift), data.draw(st.integers(0, steps - 1))
-    latents, first, second, landed = torch.randn(4, 3, 5, generator=torch.Generator().manual_seed(step)).double()
+    latents, first, second, next_latents = torch.randn(4, 3, 5, generator=torch.Generator().manual_seed(step)).double()
     ours = [sde_step(latents, velocity, sigmas, step, noise) for velocity in (first, second)]
     exact = [torch.distributions.Normal(transition.mean, transition.std) for transition in ours]
-    log_ratio = (exact[0].log_prob(landed) - exact[1].log_prob(landed)).mean(1)
-    assert torch.allclose(ours[0].log_density(landed) - ours[1].log_density(landed), log_ratio)
+    log_ratio = (exact[0].log_prob(next_latents) - exact[1].log_prob(next_latents)).mean(1)
+    assert torch.allclose(ours[0].log_prob(next_latents) - ours[1].log_prob(next_latents), log_ratio)
     kl = torch.distributions.kl_divergence(*exact).mean(1)
     assert torch.allclose(ours[0].kl(ours[1]), kl * (sigmas[step] - sigmas[step + 1]))
 

@@ -11,10 +11,10 @@ from support.runs import free_port, rows, run, weights
 
 from disco_core.errors import DiscoError
 from disco_core.lora.released import RELEASED_MODULES
-from training.config import ModelConfig
+from training.config.schema import ModelConfig
 from training.policies import flux
+from training.policies.rollout import roll_out
 from training.prompts import Prompt
-from training.rollout import roll_out
 
 CPU = torch.device("cpu")
 SERVED = f"--quality.servers http://127.0.0.1:{free_port()}"

@@ -4,20 +4,25 @@ from support.comfy import shared_host
 from support.comfy_flux import comfy_velocity, diffusers_velocity, flux_inputs, install_flux, install_lora
 from support.runs import parts_of
 
-from training.output.checkpoint import Checkpoints
-from training.policies import mini
+from training.mini import cartoon
+from training.output.checkpoint import load_checkpoint
 
 pytestmark = pytest.mark.comfy
 
 
 def test_the_trainers_lora_gives_the_trainers_velocity_in_every_loader(finished):
     trainer = parts_of().trainer
-    plain = mini.load(trainer.config.model, torch.device("cpu")).transformer
+    plain = cartoon.GROUPS.load(trainer.config.model, torch.device("cpu")).transformer
     inputs, host = flux_inputs(plain.config), shared_host()
     base, flux = diffusers_velocity(plain, inputs), install_flux(host, plain.state_dict())
     condition = {name: inputs[name] for name in ("encoder_hidden_states", "pooled_projections")}
-    with trainer.learner.using(Checkpoints(finished / "checkpoints", 1).load(3).tensors["average"]), torch.no_grad():
-        trained = trainer.policy.velocity(inputs["hidden_states"].unflatten(1, (3, 3)), inputs["timestep"], condition)
+    with (
+        trainer.learner.using(load_checkpoint(finished / "checkpoints" / "epoch-00003").tensors["average"]),
+        torch.no_grad(),
+    ):
+        trained = trainer.source.sampler.policy.velocity(
+            inputs["hidden_states"].unflatten(1, (3, 3)), inputs["timestep"], condition
+        )
 
     lora = install_lora(host, finished / "lora.safetensors")
     plain.load_lora_adapter(finished, weight_name="lora.safetensors")

@@ -15,14 +15,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from disco_core.errors import DiscoError
-from training.adapter import Adapter
-from training.budget.memory import SAVINGS, claim_budget, fit
-from training.budget.tracing import trace
-from training.config import Config, LoraConfig
+from training.config.parsing import parse
+from training.config.schema import Config, LoraConfig
 from training.evaluate.__main__ import main as evaluate
-from training.policies import autoencoder, checked_outline, quantisation
+from training.memory.fit import SAVINGS, claim_budget, fit
+from training.memory.tracing import trace
+from training.policies import autoencoder, quantisation
+from training.policies.adapter import Adapter
 from training.prompts import Prompt
-from training.settings import parse
+from training.session.model import check_model
 
 pytestmark = pytest.mark.families
 
@@ -86,9 +87,9 @@ class Peak(TorchDispatchMode):
 @pytest.mark.parametrize("preset", FAMILIES)
 def test_the_count_on_the_meta_device_covers_a_real_step(tmp_path_factory, preset):
     config = parse([preset, "--model.source", str(source(tmp_path_factory, preset)), "--model.text-tokens", "24"])
-    outline, policy = checked_outline(config).policy, loaded(tmp_path_factory, preset, precision="bf16", text_tokens=24)
-    _, adapter = (Adapter(each.transformer, each.lora_targets, LoraConfig(rank=2)) for each in (outline, policy))
-    count = trace(outline, 320, PROMPT)
+    skeleton, policy = check_model(config).policy, loaded(tmp_path_factory, preset, precision="bf16", text_tokens=24)
+    _, adapter = (Adapter(each.transformer, each.lora_targets, LoraConfig(rank=2)) for each in (skeleton, policy))
+    count = trace(skeleton, 320, PROMPT)
     latents, condition = policy.noise(320, [torch.Generator()]), policy.encode([PROMPT])
 
     def peak(learning):
@@ -138,7 +139,7 @@ def test_a_run_stays_on_the_base_that_it_began_on(finished, tmp_path, capsys):
     with pytest.raises(DiscoError, match="began on a 4-bit base"):
         run(small, "--epochs 1 --model.quantised False")
     run(small, "--epochs 1 --memory-gb 80")
-    assert "Plan: a 4-bit base;" in capsys.readouterr().out
+    assert "plan     a 4-bit base;" in capsys.readouterr().out
 
     (shutil.copytree(finished, tmp_path / "full") / "summary.json").unlink()
     with pytest.raises(DiscoError, match="will not fit"):

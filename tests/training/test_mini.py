@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,9 +9,12 @@ from support.faces import analyser, group_picture
 from support.runs import rows
 
 from training import run as command
+from training.families import FAMILIES
 from training.mini import portraits, world
+from training.mini.cartoon import CARTOON_MODELS
 from training.mini.pretrain import Pretrain, pretrain
 from training.mini.scorers import MiniQuality, find_faces
+from training.scorers import FaceScorer, FaceSpec
 
 
 @pytest.fixture
@@ -78,8 +82,8 @@ def test_learning_through_the_real_face_models(tmp_path, monkeypatch):
                 (measured[key],) = analyser()([image], "paper")
         return [measured[key] for key in keys]
 
-    monkeypatch.setattr(portraits, "draw", paste)
-    monkeypatch.setattr("training.assembly.load_faces", lambda *arguments: (measure, analyser().description))
+    monkeypatch.setitem(FAMILIES, "mini", replace(CARTOON_MODELS["mini"], draw=paste).family())
+    monkeypatch.setattr(FaceSpec, "load", lambda *_: FaceScorer(measure, *[analyser().description] * 3))
     (prompts := tmp_path / "prompts.txt").write_text("Three people\n")
     command.main(
         f"--output {tmp_path / 'run'} --faces.pack {FACE_PACK} --quality.model None --evaluation.quality None "

@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from support.runs import parts_of
 
 from disco_core.errors import DiscoError
-from training.budget.rehearsal import rehearse
-from training.config import GrpoConfig
+from training.config.schema import GrpoConfig
 from training.objectives.grpo import Grpo, advantages
+from training.prompts import Prompt
+from training.session.smoke_test import smoke_test
 
 
 def first_examples(trainer, rewards=None):
-    group = trainer.sample(0, 0)
+    group = trainer.source.group(0, 0)
     rewards = group.scores.result().rewards if rewards is None else np.array(rewards, float)
     return trainer.objective.examples(group.rollouts, rewards, group.rng)
 
@@ -58,7 +59,7 @@ def test_an_update_makes_the_rewarded_picture_more_likely():
     trainer.learner.accumulate(trainer.objective.losses(example)["loss"].mean())
     trainer.learner.step(0)
     rollout, move, _ = example
-    gain = trainer.objective._retake(rollout, move).log_density(move.landed) - move.log_density
+    gain = trainer.objective.recompute_transition(rollout, move).log_prob(move.next_latents) - move.log_prob
     assert gain.argmax() == 2
     assert gain[2] > 0
 
@@ -72,9 +73,9 @@ def test_equal_rewards_give_a_finite_loss_on_every_step():
 
 def test_start_up_refuses_a_model_whose_ratio_is_not_one():
     trainer = parts_of().trainer
-    trainer.policy.transformer.train().transformer_blocks[0].ff.net[1].p = 0.3
+    trainer.source.sampler.policy.transformer.train().transformer_blocks[0].ff.net[1].p = 0.3
     with pytest.raises(DiscoError, match="ratio must be 1"):
-        rehearse(trainer)
+        smoke_test(trainer, [Prompt("Two", 2)])
 
 
 def test_a_card_that_is_too_small_gets_checkpointing_unless_that_is_ruled_out():
@@ -85,9 +86,9 @@ def test_a_card_that_is_too_small_gets_checkpointing_unless_that_is_ruled_out():
             if torch.is_grad_enabled() and not transformer.is_gradient_checkpointing:
                 raise torch.OutOfMemoryError
 
-        trainer.policy.transformer.register_forward_pre_hook(overflow)
-        rehearse(trainer)
-        return trainer.policy.transformer.is_gradient_checkpointing
+        trainer.source.sampler.policy.transformer.register_forward_pre_hook(overflow)
+        smoke_test(trainer, [Prompt("Two", 2)])
+        return trainer.source.sampler.policy.transformer.is_gradient_checkpointing
 
     assert on_a_small_card(None)
     with pytest.raises(DiscoError, match="out of memory"):
@@ -105,7 +106,7 @@ def test_no_two_trajectories_are_alike_and_a_rerun_is_identical():
     trainer = parts_of().trainer
 
     def finals():
-        groups = [trainer.sample(epoch, index) for epoch in range(2) for index in range(2)]
+        groups = [trainer.source.group(epoch, index) for epoch in range(2) for index in range(2)]
         return torch.cat([rollout.final for group in groups for rollout in group.rollouts]).flatten(1)
 
     assert torch.pdist(finals()).min() > 1
@@ -124,7 +125,7 @@ def test_the_micro_batch_changes_no_gradient():
 
 def test_sft_imitates_the_best_picture():
     trainer = parts_of("--recipe sft").trainer
-    best = trainer.sample(0, 0).rollouts[1].final[0]
+    best = trainer.source.group(0, 0).rollouts[1].final[0]
     examples = first_examples(trainer, [0, 0, 0, 1, 0])
     assert all(torch.equal(example.clean, best) for _, example in examples)
     losses = []
@@ -153,4 +154,4 @@ def test_the_average_trails_the_weights_by_its_decay():
     before = learner.weights.clone()
     learner.gradient.fill_(1)
     learner.step(0)
-    assert torch.allclose(learner.average, 0.75 * before + 0.25 * learner.weights, atol=1e-7)
+    assert torch.allclose(learner.ema_weights, 0.75 * before + 0.25 * learner.weights, atol=1e-7)

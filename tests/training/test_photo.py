@@ -16,10 +16,10 @@ from disco_core.images import read_picture
 from disco_core.similarity import has_match
 from training.evaluate.__main__ import main as evaluate
 from training.mini.photo import pretrain, scenes
-from training.mini.photo.model import BASE_WEIGHTS, new_transformer
+from training.mini.photo.model import BASE_WEIGHTS, PEOPLE, new_transformer
 from training.mini.photo.muon import orthogonalise
+from training.mini.photo.policy import new_policy
 from training.policies import taef2
-from training.policies.mini_photo import new_policy
 
 CPU = torch.device("cpu")
 
@@ -86,7 +86,7 @@ def test_the_training_scenes_have_the_stated_flaws():
     stock = [[torch.full((3, 128, 128), shade)] for shade in torch.linspace(0, 0.4, scenes.STOCK_FACES).tolist()]
     cast = scenes.Cast([torch.ones(3, 128, 128)], stock)
     miscounted, cloned, places = 0, 0, set()
-    for people in [*scenes.PEOPLE] * 50:
+    for people in [*PEOPLE] * 50:
         image, heads = scenes.flawed_scene(cast, people)
         shades = [shade for x, y, _ in heads if (shade := round(image[0, y, x].item(), 3)) < 1]
         miscounted, cloned = miscounted + (len(heads) != people), cloned + (len(set(shades)) < len(shades))

@@ -13,10 +13,8 @@ from support.runs import rows, run
 
 from disco_core.errors import DiscoError
 from training.evaluate.__main__ import main
-from training.inputs import read_inputs
 from training.prompts import Prompt, read_prompts, write_prompts
-from training.references import heaviest, located
-from training.settings import parse
+from training.prompts.references import checked_contents, heaviest, prompts_digest, resolve_paths
 
 pytestmark = pytest.mark.families
 
@@ -35,7 +33,8 @@ def file(tmp_path):
 
 
 def digest(file):
-    return read_inputs(parse(["--prompts.file", str(file)])).digests()["the training prompts"]
+    prompts = resolve_paths(read_prompts(file), file.parent)
+    return prompts_digest(prompts, checked_contents(prompts))
 
 
 def generate(folder, options):
@@ -65,7 +64,7 @@ def test_a_bad_reference_is_named_before_any_model_is_sought(file, tmp_path, dam
 
 
 def test_the_heaviest_prompt_is_the_one_with_the_most_reference_pixels(file):
-    prompts = located(PROMPTS, file.parent)
+    prompts = resolve_paths(PROMPTS, file.parent)
     assert heaviest(prompts[::-1], 512) == prompts[0]
 
 
@@ -88,7 +87,7 @@ def test_generate_passes_them_and_writes_no_path_of_this_machine(file, tmp_path,
     model = f"flux2-klein --source {source(tmp_path_factory, 'flux2-klein')} --size 32 --text-tokens 64"
     pictures = generate(tmp_path / "drawn", f"{model} --prompts {file}")
     policy = loaded(tmp_path_factory, "flux2-klein", precision="bf16")
-    expected = drawn(policy, located(PROMPTS, file.parent), 0, 1, 2, size=32, steps=2)
+    expected = drawn(policy, resolve_paths(PROMPTS, file.parent), 0, 1, 2, size=32, steps=2)
     assert np.array_equal(pictures, expected)
     assert read_prompts(tmp_path / "drawn" / "prompts.jsonl")[0].references == PROMPTS[0].references
     with pytest.raises(DiscoError, match=r"prompts: was .*\n  reference_size: was 512, now None"):

@@ -9,16 +9,16 @@ from torch.nn.functional import interpolate
 from torchvision.transforms.functional import gaussian_blur
 
 from disco_core.images import read_picture
-from training.presets import defaults
+from training.config.presets import defaults
 from training.prompts import Prompt
-from training.scoring import GroupScorer
+from training.tasks.disco import GroupScorer
 
 GRAINS = [(15, 3, 1), (8, 1, 1), (4, 3, 1), (4, 1, 2), (8, 3, 4)]  # levels, channels, size in pixels
 
 
 def mean_reward(pictures, people=3, recipe="fast"):
     scorer = GroupScorer(lambda images: analyser()(images, "paper"), None, defaults("flux-dev", recipe).reward)
-    return scorer.score(torch.stack(pictures), Prompt("", people)).rewards.mean()
+    return scorer(torch.stack(pictures), Prompt("", people)).rewards.mean()
 
 
 def grainy(picture, levels, channels, size):

@@ -1,7 +1,6 @@
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,14 +10,20 @@ from support.runs import parts_of, rows, run, saved_epochs, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from disco_core.errors import DiscoError
+from disco_core.files import remove
 from disco_core.lora import Factors, read_lora, save_lora
 from disco_core.metrics import METRIC_TITLES
-from training.loop import Trainer
+from training.config.schema import Config
+from training.evaluate.compare import compare
+from training.evaluate.options import CompareOptions
+from training.export import Export, export
+from training.families import FAMILIES
 from training.mini import world
-from training.mini.scorers import MiniQuality
-from training.output.history import best_epoch
-from training.policies.mini import MINIATURES
+from training.mini.cartoon import CARTOON_MODELS
+from training.mini.scorers import MiniQuality, find_faces
 from training.run import main
+from training.tasks import make_task
+from training.trainer.loop import Trainer
 
 
 def interrupted(folder, extra="", after=2):
@@ -80,18 +85,57 @@ def test_a_resumed_run_equals_an_unbroken_one(stopped, finished):
     assert not (stopped / "failure.txt").exists()
 
 
-def test_a_run_finishes_after_its_pictures_were_tidied_away(stopped):
-    shutil.rmtree(stopped / "samples")
+@pytest.mark.parametrize("lost", ["", "epoch-00000/pictures.json", "epoch-00000/1000001.png"])
+def test_a_run_finishes_after_its_images_were_tidied_away(stopped, lost):
+    remove(stopped / "samples" / lost)
     assert (run(stopped) / "summary.json").exists()
 
 
-def test_a_run_saved_in_format_1_resumes(tmp_path):
-    """The folder is never remade: it stands for what users have stored."""
-    folder = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "run")
-    stored = json.loads((folder / "checkpoints" / "epoch-00002" / "state.json").read_text())["history"]
-    main(["--config", str(folder / "config.json"), "--output", str(folder)])
-    assert rows(folder)[:3] == stored
-    assert rows(folder)[3]["kl"] > 0
+def test_the_stored_settings_hold_for_all_that_the_command_leaves_out(stopped, finished):
+    main(["--output", str(stopped)])
+    assert torch.equal(weights(stopped), weights(finished))
+
+
+def test_more_epochs_go_on_from_a_finished_run_with_its_optimizer(tmp_path):
+    steady = "--optimizer.final-rate-share 1"
+    run(tmp_path / "whole", f"{steady} --epochs 4")
+    run(tmp_path / "longer", f"{steady} --epochs 2")
+    with pytest.raises(DiscoError, match="will not fit"):  # a failed start must leave it finished
+        run(tmp_path / "longer", "--epochs 4 --memory-gb 0.0001")
+    assert json.loads((tmp_path / "longer" / "config.json").read_text())["epochs"] == 2
+    run(tmp_path / "longer", "--epochs 4 --evaluation.every 3")
+    assert ["eval" in row for row in rows(tmp_path / "longer")] == [True, False, True, True, True]
+    assert torch.equal(*(weights(tmp_path / name / "checkpoints" / "epoch-00004") for name in ("whole", "longer")))
+    shutil.rmtree(tmp_path / "longer" / "checkpoints")
+    with pytest.raises(DiscoError, match="no checkpoint to go on from"):
+        run(tmp_path / "longer", "--epochs 5")
+
+
+def test_a_run_that_finds_no_face_stops_early_and_a_short_one_says_so(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("training.scorers.find_faces", lambda images: [faces[:0] for faces in find_faces(images)])
+    run(tmp_path, "--epochs 1 --sampling.group-size 50 --sampling.micro-batch 50")
+    assert "No face was found in the last 100 training images" in capsys.readouterr().out
+    with pytest.raises(DiscoError, match="No face was found in the last 200"):
+        main(["--output", str(tmp_path), "--epochs", "50"])
+    assert saved_epochs(tmp_path)[-1] == 2
+
+
+def test_an_error_without_a_message_is_named_in_the_failure_file(tmp_path, monkeypatch):
+    def exhausted(trainer, epoch):
+        raise MemoryError
+
+    monkeypatch.setattr(Trainer, "train_epoch", exhausted)
+    with pytest.raises(MemoryError):
+        run(tmp_path)
+    assert (tmp_path / "failure.txt").read_text() == "Rank 0 failed: MemoryError"
+
+
+def test_a_runs_folder_is_exported_and_other_commands_name_the_right_step(finished, stopped, tmp_path):
+    assert "Wrote 18 modules" in export(Export(str(finished), tmp_path / "out.safetensors"))
+    with pytest.raises(DiscoError, match=r"has not finished.*epoch-00002"):
+        export(Export(str(stopped), tmp_path / "other.safetensors"))
+    with pytest.raises(DiscoError, match=r"is a training run.*generate --lora"):
+        compare(CompareOptions((finished, stopped), tmp_path / "comparison"))
 
 
 def test_a_changed_config_is_refused_with_the_difference(stopped):
@@ -111,7 +155,9 @@ def test_prompts_that_changed_under_the_same_name_are_refused(tmp_path):
 def test_a_base_model_that_changed_under_the_same_name_is_refused(stopped, tmp_path, monkeypatch):
     other = {name: 1.01 * weight for name, weight in load_file(world.BASE_WEIGHTS).items()}
     save_file(other, tmp_path / "base.safetensors")
-    monkeypatch.setitem(MINIATURES, "mini", replace(MINIATURES["mini"], weights=tmp_path / "base.safetensors"))
+    monkeypatch.setitem(
+        FAMILIES, "mini", replace(CARTOON_MODELS["mini"], weights=tmp_path / "base.safetensors").family()
+    )
     with pytest.raises(DiscoError, match="the base model changed"):
         run(stopped)
 
@@ -120,15 +166,15 @@ def test_a_finished_run_is_never_overwritten(finished, capsys):
     stamps = {path: path.stat().st_mtime_ns for path in finished.rglob("*")}
     run(finished)
     assert "already finished" in capsys.readouterr().out
-    with pytest.raises(DiscoError, match="other settings"):
-        run(finished, "--epochs 5")
+    with pytest.raises(DiscoError, match="--epochs must be more than that"):
+        run(finished, "--epochs 2")
     assert stamps == {path: path.stat().st_mtime_ns for path in finished.rglob("*")}
 
 
 @pytest.mark.parametrize("name", ["lora.safetensors", "config.json", "summary.json"])
 def test_someone_elses_files_are_left_alone(tmp_path, name):
     (tmp_path / name).write_text('{"seed": 0}')
-    with pytest.raises(DiscoError, match=f"not a run's folder, but holds {name}"):
+    with pytest.raises(DiscoError, match=f"already holds {name}"):
         run(tmp_path)
 
 
@@ -157,8 +203,8 @@ def test_an_unreadable_checkpoint_is_named_and_kept(stopped, name, content, caus
 def test_checkpoints_rotate_and_the_best_is_the_result(tmp_path, monkeypatch):
     merits = iter([0, 1, 9, 2, 3, 4])
     scripted = lambda held_out: ({**dict.fromkeys(METRIC_TITLES, next(merits))}, [])  # noqa: E731
-    monkeypatch.setattr("training.heldout.HeldOut.validate", scripted)
-    monkeypatch.setattr("training.output.journal.write_report", lambda *arguments: None)
+    monkeypatch.setattr("training.trainer.validation.Validator.validate", scripted)
+    monkeypatch.setattr("training.output.report.Report.write", lambda *arguments: None)
     run(tmp_path, "--epochs 5 --evaluation.every 1 --checkpoints.minutes 0")
     assert saved_epochs(tmp_path) == [2, 4, 5]
     assert torch.equal(weights(tmp_path), weights(tmp_path / "checkpoints" / "epoch-00002"))
@@ -173,7 +219,8 @@ def test_extra_faces_and_lost_quality_count_against_a_checkpoint():
     def row(epoch, spread, quality):
         return {"epoch": epoch, "eval": dict(zip(METRIC_TITLES, (90, 90, spread), strict=True), quality=quality)}
 
-    assert best_epoch([row(0, 50, 10), row(1, 97, 10), row(2, 110, 10), row(3, 100, 8)]) == 1
+    history = [row(0, 50, 10), row(1, 97, 10), row(2, 110, 10), row(3, 100, 8)]
+    assert max(history, key=lambda each: make_task(Config()).checkpoint_score(each["eval"], history[0]))["epoch"] == 1
 
 
 def test_a_failing_scorer_stops_the_run_and_never_becomes_a_zero(stopped, monkeypatch):

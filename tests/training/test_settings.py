@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support.runs import finish, started
 
 from disco_core.errors import DiscoError
-from training.settings import as_json, parse
-from training.sizes import parse_size, width_and_height
+from training.config.parsing import as_json, parse
+from training.config.sizes import parse_size, width_and_height
 
 
 def parsed(line):
@@ -59,6 +59,13 @@ def test_a_size_may_be_a_width_and_height_on_the_command_line_or_in_a_file(tmp_p
     assert (settings["sampling"]["size"], settings["evaluation"]["size"]) == ("768x512", "1344x768")
 
 
+@pytest.mark.parametrize("line", ["--recipe fast", "flux-krea", "z-image"])
+def test_a_runs_config_is_refused_for_another_preset_or_recipe(tmp_path, line):
+    (file := tmp_path / "config.json").write_text(json.dumps(as_json(parsed("flux-dev"))))
+    with pytest.raises(DiscoError, match="is for flux-dev with the recipe paper, and would override"):
+        parsed(f"--config {file} {line}")
+
+
 def test_a_file_as_windows_saves_it(tmp_path):
     (file := tmp_path / "run.toml").write_bytes(b"\xef\xbb\xbf[Optimizer]\r\n\r\nlearning-rate = 5e-4\r\n")
     assert parsed(f"--config {file}").optimizer.learning_rate == 5e-4
@@ -103,7 +110,6 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, name, text, cause):
         ("--sampling.group-size 1", "group_size"),
         ("flux-dev --sampling.groups 21", "must divide"),
         ("--grpo.window 40", "less than"),
-        ("--reward.weights.count -1", "not negative"),
         ("--sampling.size 512", "only at 144"),
         ("flux-dev --sampling.size 768x", "such as 512 or 768x512"),
         ("flux-dev --evaluation.size 0x512", "from 1 to 8,192"),

@@ -6,10 +6,9 @@ from typing import Any
 
 import tyro
 
-from training.cli import plain_errors
+from training.common.cli import plain_errors
 
-from .label_options import LabelOptions
-from .options import AccuracyOptions, TrainOptions
+from .options import AccuracyOptions, LabelOptions, TrainOptions
 
 COMMANDS: dict[str, Any] = {"label": LabelOptions, "train": TrainOptions, "test": AccuracyOptions}
 

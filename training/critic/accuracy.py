@@ -1,10 +1,12 @@
 """`python -m training.critic test`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 from tqdm import tqdm
 
 from disco_core.aspects import ASPECTS, Aspect, Review, Scene
@@ -16,12 +18,12 @@ from disco_core.faces.packs import find_pack
 from disco_core.files import write_json
 from disco_core.images import read_picture
 from disco_core.quality import MODELS, load_quality
+from training.common.intervals import Estimate, clopper_pearson
+from training.common.paths import public_way
 
-from .agreement import agreement
 from .baselines import by_faces, by_quality, by_rating
-from .labels import Label, read_labels
+from .labels import Label, fingerprints, read_labels
 from .options import AccuracyOptions
-from .pictures import fingerprints
 
 VERSION = 1
 SCENES_AT_ONCE = 16
@@ -46,7 +48,7 @@ def measure_accuracy(options: AccuracyOptions) -> dict[str, Any]:
         for aspect in ASPECTS
         if (chosen := [label for label in labels if label.aspect == aspect])
     }
-    pairs = [_pair(label, reviews) for label in labels]
+    pairs = [_pair(label, reviews, options.labels.parent) for label in labels]
     result = {"version": VERSION, "critic": critic_id, "accuracy": accuracy, "pairs": pairs}
     print(_table(accuracy, list(reviews)))
     if options.output:
@@ -119,10 +121,10 @@ def _accuracy(labels: list[Label], reviews: Reviews) -> dict[str, Any]:
     return agreement(margins, [label.pictures for label in labels])._asdict() | {"ties": margins.count(0)}
 
 
-def _pair(label: Label, reviews: dict[str, Reviews]) -> dict[str, Any]:
+def _pair(label: Label, reviews: dict[str, Reviews], folder: Path) -> dict[str, Any]:
     return {
         "aspect": label.aspect,
-        "pictures": [str(path) for path in label.pictures],
+        "pictures": [public_way(path, folder) or path.name for path in label.pictures],
         "preferred": label.preferred,
         "scores": {name: [each.score for each in found[label]] for name, found in reviews.items() if label in found},
         "critiques": [each.critique for each in reviews["critic"][label]],
@@ -142,3 +144,22 @@ def _table(accuracy: dict[Aspect, dict[str, Any]], names: list[str]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     rows = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
     return "\n".join(["Pairwise accuracy in percent, with 95% intervals. A tie counts as half.", *rows])
+
+
+def agreement(margins: Sequence[float], pictures: Sequence[tuple[Hashable, Hashable]]) -> Estimate:
+    """From each pair's preferred score minus its other, and its two pictures. A tie counts as half.
+
+    Pairs that share a picture tend to be right or wrong together. So the interval is that of as many independent
+    pairs as would scatter equally (Korn and Graubard's).
+    """
+    credit = (np.sign(margins) + 1) / 2
+    share = float(credit.mean())
+    linked = DisjointSet(picture for pair in pictures for picture in pair)
+    for pair in pictures:
+        linked.merge(*pair)
+    numbers: dict[Hashable, int] = {}
+    clusters = [numbers.setdefault(linked[first], len(numbers)) for first, _ in pictures]
+    variance = float((np.bincount(clusters, credit - share) ** 2).sum()) / len(credit) ** 2
+    independent = min(round(share * (1 - share) / variance), len(credit)) if variance > 1e-12 else len(numbers)
+    _, low, high = clopper_pearson(share * independent, independent)
+    return Estimate(100 * share, low, high)

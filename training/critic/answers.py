@@ -13,8 +13,8 @@ from tqdm import tqdm
 from disco_core.aspects import Aspect, Review, Scene
 from disco_core.errors import DiscoError
 from disco_core.images import read_picture
-from training.batching import batched
-from training.evaluate.cache import SAVING_SECONDS, Cache, Key
+from training.common import batched
+from training.common.cache import SAVING_SECONDS, Cache, Key
 from training.judge.rater import Rater
 
 from .candidates import Group, Pair, digest_of

@@ -12,7 +12,7 @@ from disco_core.aspects import ASPECTS, Aspect
 from disco_core.files import file_sha256
 from training.prompts import Prompt
 
-from .label_options import LETTERS
+from .options import LETTERS
 
 
 @dataclass(frozen=True, eq=False)

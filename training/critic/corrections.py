@@ -8,11 +8,12 @@ from typing import NamedTuple
 from disco_core.aspects import Review
 from disco_core.errors import DiscoError
 from disco_core.files import atomic
-from training.evaluate.tables import spreadsheet_text
-from training.rows import converted, optional_text, required_text, table_rows, text_of
+from training.common.cli import validate
+from training.common.rows import converted, optional_text, required_text, table_rows, text_of
+from training.evaluate.compare.tables import spreadsheet_text
 
 from .candidates import Pair
-from .labels import LARGEST_FILE, score_from
+from .labels import LARGEST_FILE, Score
 
 DROP = ("drop", "tie")
 SIDES = ("first", "second")
@@ -73,7 +74,7 @@ def _correction(pair: Pair, cells: dict[str, str | None], judged: list[Review | 
 
 def _review(side: str, cells: dict[str, str | None], judged: Review | None) -> Review:
     critique, written = cells[f"{side}_critique"], cells[f"{side}_score"]
-    score = score_from(written, f"{side}_score") if written else None
+    score = validate(Score, written, f'"{side}_score"') if written else None
     if judged:
         return Review(critique or judged.critique, score or judged.score)
     if critique and score:

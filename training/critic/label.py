@@ -4,19 +4,19 @@ import gc
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields
 
 from disco_core.aspects import Review
 from disco_core.errors import DiscoError
-from training.evaluate.cache import Cache, open_cache
+from training.common.cache import Cache, open_cache
+from training.common.launch import launch
+from training.common.paths import printable
 from training.evaluate.generate import generate
-from training.evaluate.inventory import printable
-from training.evaluate.plan import make_plan
+from training.evaluate.generate.plan import plan_generation
+from training.evaluate.options import GenerateOptions, ModelOptions
 from training.evaluate.records import PROMPTS
-from training.folders import claimed
-from training.judge.rater import load_rater
-from training.launch import launch
 from training.prompts import read_prompts
+from training.scorers import JudgeSpec
 
 from .answers import Answers
 from .candidates import Group, Pair, held_out
@@ -27,15 +27,15 @@ from .label_folder import (
     SHEET,
     TEST,
     TRAIN,
-    check_is_ours,
     check_judge,
     check_nothing_is_lost,
     copy_inputs,
+    label_folder,
     save_labels,
 )
-from .label_options import LabelOptions
 from .label_pages import FIRST_PAGE, OUTCOMES, write_pages
 from .labels import Label, Source
+from .options import LabelOptions
 
 _RANK_VARIABLE = "DISCO_LABEL_RANKS"  # set for the ranks that --gpus starts
 
@@ -44,14 +44,14 @@ def label(options: LabelOptions, arguments: Sequence[str]) -> None:
     if "LOCAL_RANK" in os.environ:
         return _work_as_rank(options)
     folder = options.output
-    check_is_ours(folder)
-    with claimed(folder, "labelling in"):
+    label_folder(folder).check()
+    with label_folder(folder).lock("labelling in"):
         copy_inputs(options)
         drawing, groups = _candidates(options)
-        plan = make_plan(drawing)
-        if any(group.references for group in groups) and not plan.outline.policy.takes_references:
+        plan = plan_generation(drawing)
+        if any(group.references for group in groups) and not plan.skeleton.policy.takes_references:
             raise DiscoError(f"{options.preset} cannot draw the prompts' references. Choose flux2-klein, which can.")
-        undrawn, rater = plan.unfinished_batches(), load_rater(options.judge)
+        undrawn, rater = plan.unfinished_batches(), JudgeSpec(options.judge).load("auto")
         with open_cache(folder / ANSWERS) as kept:
             check_judge(folder, kept, rater.id)
             check_nothing_is_lost(folder, kept)
@@ -76,18 +76,17 @@ def _work_as_rank(options: LabelOptions) -> None:
     if not options.judge.url:
         rank = int(os.environ["LOCAL_RANK"])
         with open_cache(options.output / ANSWERS) as kept:
-            answers = Answers(kept, load_rater(options.judge))
+            answers = Answers(kept, JudgeSpec(options.judge).load("auto"))
             answers.complete(groups[rank :: options.gpus], 1, options.ask_again, quiet=rank > 0)
 
 
-def _candidates(options: LabelOptions) -> tuple[LabelOptions, list[Group]]:
+def _candidates(options: LabelOptions) -> tuple[GenerateOptions, list[Group]]:
     """What to draw, and where each prompt's pictures will be: `generate` goes round the prompts again and again."""
     folder = options.output.resolve()
     prompts = read_prompts(folder / PROMPTS)
     count = len(prompts) * options.candidates
-    drawing = replace(
-        options, output=options.output / PICTURES, prompts=folder / PROMPTS, references=None, pictures=count
-    )
+    model = {option.name: getattr(options, option.name) for option in fields(ModelOptions)}
+    drawing = GenerateOptions(options.output / PICTURES, options.preset, folder / PROMPTS, pictures=count, **model)
     paths = [folder / PICTURES / f"{index}.png" for index in range(count)]
     return drawing, [
         Group(
@@ -97,7 +96,7 @@ def _candidates(options: LabelOptions) -> tuple[LabelOptions, list[Group]]:
     ]
 
 
-def _draw(drawing: LabelOptions) -> None:
+def _draw(drawing: GenerateOptions) -> None:
     generate(drawing)
     gc.collect()  # a local judge needs the image model's memory
 

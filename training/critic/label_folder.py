@@ -1,39 +1,38 @@
 """The folder that `label` fills. It holds all that its labels name, and nothing in it that a person wrote is lost."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from disco_core.aspects import MOST_REFERENCES
+from disco_core.aspects import MOST_CRITIC_REFERENCES
 from disco_core.errors import DiscoError
 from disco_core.files import atomic, file_sha256, write_json
-from training.evaluate.cache import Cache, Key
+from training.common.cache import Cache, Key
+from training.common.folders import OutputFolder, Record
 from training.evaluate.records import PROMPTS
-from training.folders import Record, refuse_changes
 from training.prompts import Prompt, read_prompts, write_prompts
-from training.references import checked_contents, located
+from training.prompts.references import checked_contents, resolve_paths
 
 from .answers import JUDGE
 from .candidates import digest_of
-from .label_options import LabelOptions
 from .labels import Label, write_labels
+from .options import LabelOptions
 
 LABELLING = Record("labelling.json", "disco-labelling", 1)
 PICTURES, REFERENCES, ANSWERS, SHEET = "pictures", "references", "answers.sqlite", "corrections.csv"
 TRAIN, TEST = "train.jsonl", "test.jsonl"
 
 
-def check_is_ours(folder: Path) -> None:
-    if LABELLING.read(folder) is None and (other := next(folder.glob("[!.]*"), None)):
-        raise DiscoError(f"{folder} already holds {other.name}. Choose a new or empty --output.")
+def label_folder(path: Path) -> OutputFolder:
+    return OutputFolder(path, LABELLING.read, work=[f"{PICTURES}/*.png", SHEET])
 
 
 def copy_inputs(options: LabelOptions) -> None:
     """Bring the prompts and references into the folder, unless its pictures were drawn for others."""
     folder = options.output
-    asked = located(read_prompts(options.prompts), options.references or options.prompts.parent)
-    if any(len(prompt.references) > MOST_REFERENCES for prompt in asked):
-        raise DiscoError(f"A critic reads at most {MOST_REFERENCES} references, and a prompt has more.")
+    asked = resolve_paths(read_prompts(options.prompts), options.references or options.prompts.parent)
+    if any(len(prompt.references) > MOST_CRITIC_REFERENCES for prompt in asked):
+        raise DiscoError(f"A critic reads at most {MOST_CRITIC_REFERENCES} references, and a prompt has more.")
     copies = {
         source: f"{REFERENCES}/{content[:16]}{Path(source).suffix.lower()}"
         for source, content in checked_contents(asked).items()
@@ -46,8 +45,8 @@ def copy_inputs(options: LabelOptions) -> None:
         "candidates": options.candidates,
         "test share": options.test_share,
     }
-    if (saved := LABELLING.read(folder)) and any([*folder.glob(f"{PICTURES}/*.png"), *folder.glob(SHEET)]):
-        _refuse_changes(folder, saved.get("settings", {}), settings)
+    if saved := label_folder(folder).check():
+        label_folder(folder).refuse_changes(saved.get("settings", {}), settings)
     write_json(folder / LABELLING.file, LABELLING.header | {"settings": settings})
     for source, copy in copies.items():
         if not (folder / copy).exists():
@@ -56,13 +55,9 @@ def copy_inputs(options: LabelOptions) -> None:
     write_prompts(folder / PROMPTS, prompts)
 
 
-def _refuse_changes(folder: Path, was: Mapping[str, object], now: Mapping[str, object]) -> None:
-    refuse_changes(was, now, f"{folder} was labelled with other settings. Restore them, or choose another --output:")
-
-
 def check_judge(folder: Path, kept: Cache, judge: str) -> None:
     """A judge that has given no readable answer, such as a misspelt one, binds nobody."""
-    _refuse_changes(folder, {"judge": (kept.get(JUDGE) or judge.encode()).decode()}, {"judge": judge})
+    label_folder(folder).refuse_changes({"judge": (kept.get(JUDGE) or judge.encode()).decode()}, {"judge": judge})
 
 
 def check_nothing_is_lost(folder: Path, kept: Cache) -> None:

@@ -8,14 +8,14 @@ from urllib.parse import quote
 
 from disco_core.aspects import ASPECTS
 from disco_core.files import write_text
-from training.batching import batched
-from training.pages import render
+from training.common import batched
+from training.common.pages import render
 
 from .answers import Answers, Outcome, Verdict
 from .candidates import Group, Pair
 from .corrections import Correction
 from .label_folder import SHEET
-from .label_options import LETTERS
+from .options import LETTERS
 
 PROMPTS_PER_PAGE = 25
 FIRST_PAGE = "review/1.html"

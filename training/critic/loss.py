@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid
 from transformers import TrainerCallback
 
-from disco_core.aspects import Aspect
+from disco_core.aspects import Aspect, Scene
 from disco_core.critic.conversation import Conversation, Inputs, stacked
 from disco_core.critic.network import Critic
+from disco_core.images import read_picture
 
 from .labels import Label
-from .pictures import scenes_of
 
 TERMS = ("critique", "ranking_before", "ranking_after")
 
@@ -69,3 +69,8 @@ class TermsInLog(TrainerCallback):
         if self.terms:
             logs.update(zip(TERMS, torch.stack(self.terms).mean(dim=0).tolist(), strict=True))
             self.terms.clear()
+
+
+def scenes_of(label: Label) -> list[Scene]:
+    references = [read_picture(path) for path in label.references]
+    return [Scene(read_picture(path), label.prompt, references) for path in label.pictures]

@@ -1,24 +1,48 @@
-"""The options of `train` and `test`. Nothing here loads torch."""
+"""The commands' options. Nothing here loads torch."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import tyro
+from annotated_types import Interval
 
 from disco_core.critic.folder import LIMITS, Precision
-from disco_core.errors import DiscoError
+from training.common.cli import CheckedOptions, Gpus
+from training.config.schema import Count, JudgeConfig, PresetName
+from training.evaluate.options import ModelOptions
+from training.judge import MOST_AT_ONCE
 
-
-def _check_ranges(options: object, ranges: dict[str, tuple[float, float]]) -> None:
-    for name, (least, most) in ranges.items():
-        if not least <= (value := getattr(options, name)) <= most:
-            raise DiscoError(f"--{name.replace('_', '-')} must be from {least:g} to {most:g}, not {value:g}.")
+LETTERS = "ABCDEFGH"  # what people call a prompt's candidates
+_SIZES, _RANKS = (Interval(ge=least, le=most) for least, most in (LIMITS["size"], LIMITS["rank"]))
 
 
 @dataclass(frozen=True)
-class TrainOptions:
+class LabelOptions(ModelOptions):
+    """Generate candidates and have a judge label their pairs. Run it again to resume, or to read corrections back."""
+
+    preset: tyro.conf.Positional[PresetName]  # with no default, so that no judge is paid to label cartoons
+    """The model that generates the candidates."""
+    output: Path
+    """The folder for images and labels: a new one, or one to resume."""
+    prompts: Path
+    """A .jsonl, .csv or .txt file of prompts. Identity is labelled for those that have references."""
+    references: Path | None = None
+    """The folder at which the references' paths start. By default, it is that of --prompts."""
+    judge: JudgeConfig = JudgeConfig()
+    """The vision-language model that labels."""
+    candidates: Annotated[int, Interval(ge=2, le=len(LETTERS))] = 4
+    """The number of images for each prompt. Every two of them are a pair."""
+    test_share: Annotated[float, Interval(ge=0, lt=1)] = 0.1
+    """The share of the prompts whose labels go to test.jsonl."""
+    parallel: Annotated[int, Interval(ge=1, le=MOST_AT_ONCE)] = 8
+    """An endpoint is asked this many questions at once."""
+    ask_again: bool = False
+    """Repeat the questions that got a tie or an unreadable answer."""
+
+
+@dataclass(frozen=True)
+class TrainOptions(CheckedOptions):
     """Train a critic on labelled pairs. Run the same command again to resume."""
 
     labels: tyro.conf.Positional[Path]
@@ -27,30 +51,28 @@ class TrainOptions:
     """A new folder for the critic."""
     base: str = "Qwen/Qwen2-VL-7B-Instruct"
     """An image-text-to-text model: its name on the hub, or its folder."""
-    size: int = 448
-    """The side, in pixels, of the square in which the critic sees each picture."""
-    rank: int = 64
-    """Of the LoRA."""
-    learning_rate: float = 1e-4
-    epochs: int = 1
-    ranking_weight: float = 0.7
-    """Of the Bradley-Terry loss, beside the critique's."""
-    pairs_per_step: int = 8
-    """Over all GPUs, rounded up to a multiple of their number."""
+    size: Annotated[int, _SIZES] = 448
+    """The side, in pixels, of the square in which the critic sees each image."""
+    rank: Annotated[int, _RANKS] = 64
+    """The rank of the LoRA."""
+    learning_rate: Annotated[float, Interval(ge=1e-9, le=1)] = 1e-4
+    """The highest learning rate, which the warm-up reaches."""
+    epochs: Annotated[int, Interval(ge=1, le=1000)] = 1
+    """The number of passes over the labels."""
+    ranking_weight: Annotated[float, Interval(ge=1e-3, le=1000)] = 0.7
+    """The weight of the Bradley-Terry loss, beside the critique's."""
+    pairs_per_step: Annotated[int, Interval(ge=1, le=4096)] = 8
+    """The number of pairs in a step over all GPUs. It is rounded up to a multiple of their number."""
     precision: Precision = "bfloat16"
-    """Of the base model, also when the critic scores. float32 is faster on a CPU without bfloat16."""
-    seed: int = 0
-    gpus: int = 1
-    """Without a GPU, this many CPU processes."""
+    """The precision of the base model, also when the critic scores. float32 is faster on a CPU without bfloat16."""
+    seed: Annotated[int, Interval(ge=0, le=2**31)] = 0
+    """The seed of the LoRA's weights and of the labels' order."""
+    gpus: Gpus = 1
+    """The number of ranks to start on this machine. Without a GPU, they run on the CPU."""
     gradient_checkpointing: bool = False
-    """Less memory, for about a third more time."""
-    checkpoint_steps: int = 50
-    """Between checkpoints."""
-
-    def __post_init__(self) -> None:
-        ranges = {"size": LIMITS["size"], "rank": LIMITS["rank"], "learning_rate": (1e-9, 1), "epochs": (1, 1000)}
-        ranges |= {"ranking_weight": (1e-3, 1000), "pairs_per_step": (1, 4096), "seed": (0, 2**31), "gpus": (1, 1024)}
-        _check_ranges(self, ranges | {"checkpoint_steps": (1, math.inf)})
+    """Save VRAM, at the cost of about a third more time."""
+    checkpoint_steps: Count = 50
+    """The number of steps between checkpoints."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +80,7 @@ class AccuracyOptions:
     """Measure how often a critic, and other scorers beside it, prefer the picture that the label prefers."""
 
     labels: tyro.conf.Positional[Path]
-    """Held-out pairs. Any with a picture that the critic was trained on are left out."""
+    """A .jsonl file of held-out pairs. Any with a picture that the critic was trained on are left out."""
     critic: Path
     """The folder that `train` made."""
     output: Path | None = None
@@ -70,5 +92,6 @@ class AccuracyOptions:
     quality: Literal["hpsv2.1", "hpsv3", "none"] = "hpsv2.1"
     """The preference model that judges every aspect."""
     quality_folder: Path | None = None
-    """Where that model is kept."""
+    """The folder of that model. By default, it comes from the hub."""
     device: str = "auto"
+    """The models run on auto, cpu, cuda or cuda:N."""

@@ -11,20 +11,19 @@ from accelerate import PartialState
 from safetensors.torch import save
 from transformers import Trainer, TrainingArguments, set_seed
 
-from disco_core.aspects import Aspect
+from disco_core.aspects import MOST_CRITIC_REFERENCES, Aspect
 from disco_core.chat import MODEL_FILES
-from disco_core.critic.conversation import MOST_REFERENCES
-from disco_core.critic.folder import LIMITS, TRAINED_ON, WEIGHTS, Card
+from disco_core.critic.folder import BASE_NOTE, LIMITS, TRAINED_ON, WEIGHTS, Card
 from disco_core.critic.network import Critic, load_conversation
 from disco_core.errors import DiscoError
 from disco_core.files import atomic
-from disco_core.hub import model_folder, model_id
-from training.launch import launch
+from disco_core.fingerprints import model_id
+from disco_core.hub import model_folder
+from training.common.launch import launch
 
-from .labels import Label, read_labels
+from .labels import Label, fingerprints, read_labels
 from .loss import PairEncoder, PairLoss, TermsInLog
 from .options import TrainOptions
-from .pictures import fingerprints
 from .unfinished import Unfinished
 
 # Short, since the critic learns the criteria from its labels, and reads the question again with every picture.
@@ -52,24 +51,24 @@ def train(options: TrainOptions, arguments: Sequence[str] = ()) -> None:
         return launch(ranks, arguments, "training.critic")
 
     settings = _settings(options, unfinished.path, passes, math.ceil(options.epochs * len(labels) / (passes * ranks)))
-    with unfinished.claimed() if settings.process_index == 0 else nullcontext():
+    with unfinished.lock() if settings.process_index == 0 else nullcontext():
         critic = _fit(options, settings, Critic(card, base), labels, unfinished.last_checkpoint())
         if settings.process_index == 0:
-            _save(critic, {seen[path] for label in labels for path in label.pictures}, options.output)
+            _save(critic, {seen[path] for label in labels for path in label.pictures}, options)
             print(f"Trained on {len(labels):,} pairs. The critic is in {options.output}.")
     PartialState().destroy_process_group()
 
 
 def _card(options: TrainOptions, labels: list[Label], base: Path) -> Card:
-    if (references := max(len(label.references) for label in labels)) > MOST_REFERENCES:
-        raise DiscoError(f"A label has {references} references, and the limit is {MOST_REFERENCES}.")
+    if (references := max(len(label.references) for label in labels)) > MOST_CRITIC_REFERENCES:
+        raise DiscoError(f"A label has {references} references, and the limit is {MOST_CRITIC_REFERENCES}.")
     conversation = load_conversation(options.base, base, options.size)
     longest = max(len(conversation.encode(text)) for text in {text for label in labels for text in label.critiques})
     if longest > (most := LIMITS["critique_tokens"][1]):
         raise DiscoError(f"A critique in {options.labels} has {longest:,} tokens, and the limit is {most:,}.")
     labelled = {label.aspect for label in labels}
     return Card(
-        base=str(base.resolve()) if Path(options.base).is_dir() else options.base,
+        base=base.resolve().name if Path(options.base).is_dir() else options.base,
         base_id=model_id(options.base, base),
         precision=options.precision,
         rank=options.rank,
@@ -120,9 +119,11 @@ def _fit(
     return critic
 
 
-def _save(critic: Critic, trained_on: set[str], output: Path) -> None:
-    with atomic(output.resolve()) as folder:
+def _save(critic: Critic, trained_on: set[str], options: TrainOptions) -> None:
+    with atomic(options.output.resolve()) as folder:
         critic.card.write(folder)
+        if Path(options.base).is_dir():
+            (folder / BASE_NOTE).write_text(str(Path(options.base).resolve()), encoding="utf-8")
         # save_file would make it private to this user, and ComfyUI may run as another.
         (folder / WEIGHTS).write_bytes(save(critic.adapter.state_dict()))
         (folder / TRAINED_ON).write_text("".join(f"{line}\n" for line in sorted(trained_on)), encoding="ascii")

@@ -11,7 +11,7 @@ from typing import Any
 from disco_core.critic.folder import VERSION, Card
 from disco_core.errors import DiscoError
 from disco_core.files import remove, write_json
-from training.folders import claimed, refuse_changes
+from training.common.folders import OutputFolder, read_object
 
 from .labels import Label
 from .options import TrainOptions
@@ -26,6 +26,7 @@ class Unfinished:
         self.path = Path(f"{output.resolve()}.unfinished")
         self.record = self.path / "training.json"
         self.settings: dict[str, Any] = {}
+        self._guard = OutputFolder(self.path, lambda _: read_object(self.record), work=["checkpoint-*"])
 
     def check_output(self) -> None:
         if self.output.exists() and (not self.output.is_dir() or any(self.output.iterdir())):
@@ -42,7 +43,8 @@ class Unfinished:
             "pairs_per_step": pairs_per_step,
             "labels": f"{len(labels)} pairs ({hashlib.sha256(data.encode()).hexdigest()[:8]})",
         }
-        self._check_settings()
+        if (saved := self._guard.check()) and self.last_checkpoint():
+            self._guard.refuse_changes(saved, self.settings)
 
     def last_checkpoint(self) -> str | None:
         """Trainer writes its state last, so a checkpoint whose state is whole was not cut short."""
@@ -53,20 +55,9 @@ class Unfinished:
         return steps[max(steps)] if steps else None
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Hold the folder against a second run, and remove it if the block ends well."""
-        with claimed(self.path, "training in", patience=1):
+        with self._guard.lock("training in", patience=1):
             write_json(self.record, self.settings)
             yield
         remove(self.path)
-
-    def _check_settings(self) -> None:
-        try:
-            saved = dict(json.loads(self.record.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            if any(self.path.glob("[!.]*")):
-                raise DiscoError(f"{self.path} is in the way of the checkpoints. Choose another --output.") from None
-            return
-        if self.last_checkpoint():
-            message = f"{self.path} holds checkpoints of another training. Delete it, or choose another --output:"
-            refuse_changes(saved, self.settings, message)

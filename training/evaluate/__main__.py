@@ -7,7 +7,7 @@ from typing import Any
 
 import tyro
 
-from training.cli import plain_errors
+from training.common.cli import plain_errors
 
 from .options import CompareOptions, GenerateOptions, ScoreOptions
 
@@ -20,11 +20,11 @@ def main(arguments: Sequence[str]) -> None:
     )
     match options:
         case GenerateOptions() if options.gpus > 1 and "LOCAL_RANK" not in os.environ:
-            from training.launch import launch
+            from training.common.launch import launch
 
-            from .plan import make_plan
+            from .generate.plan import plan_generation
 
-            make_plan(options)  # so that a mistake is reported once, and not by every rank
+            plan_generation(options)  # so that a mistake is reported once, and not by every rank
             launch(options.gpus, arguments, "training.evaluate")
         case GenerateOptions():
             from .generate import generate

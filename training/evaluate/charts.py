@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from disco_core.metrics import METRIC_TITLES
-from training.pages.charts import as_svg, series_style, style_axes
+from training.common.pages.charts import as_svg, series_style, style_axes
 
 from .wording import title
 

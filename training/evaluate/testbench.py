@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from disco_core.errors import DiscoError
 from disco_core.headcount import LONGEST_PROMPT, MOST_PEOPLE
+from training.common.rows import text_of
 from training.prompts import Prompt
 from training.prompts.read import LARGEST_FILE
-from training.rows import text_of
 
 SIMPLE_ITEMS = 1500  # the file marks the complex items only by their place, after these
 KINDS = ("simple", "complex")

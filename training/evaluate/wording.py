@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from disco_core.metrics import METRIC_TITLES
+from training.common.paths import public_name
 
-MINIATURE = "This is the miniature, a tiny model for tests. Its figures are not those of a full-size model."
+MOST_LISTED = 50  # files, in a list of those with some trouble
 
 _TITLES = METRIC_TITLES | {
     "hpsv3": "HPSv3",
@@ -96,6 +97,6 @@ def origin(summary: dict[str, Any]) -> str | None:
         return None
     settings = generation["settings"]
     lora = f"LoRA {generation['lora']} ({settings['lora']:.8})" if generation["lora"] else "no LoRA"
-    model = "the miniature" if generation["miniature"] else f"{settings['source']}, guidance {settings['guidance']:g}"
+    model = f"{generation['preset']} from {public_name(settings['source'])}, guidance {settings['guidance']:g}"
     model += ", in 4 bits" * bool(settings.get("quantised"))
     return f"{model}, {lora}, {settings['size']} px, {settings['steps']} steps"

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from .config import JudgeConfig
+from training.config.schema import JudgeConfig
+
 from .replies import read_choice
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-__all__ = ["Judge", "JudgeConfig", "load_judge", "read_choice"]
+__all__ = ["Judge", "load_judge", "read_choice"]
+
+SHOWN_SIDE = 1024  # the longest side of an image that is shown to a judge
+MOST_AT_ONCE = 256  # requests to an endpoint
 
 
 class Judge(Protocol):

@@ -10,10 +10,12 @@ import urllib3
 from PIL.Image import Image
 
 from disco_core.errors import DiscoError
-from training.pages import data_uri
+from training.common.pages import data_uri
+from training.config.schema import JudgeConfig
 
-from .config import KEY_VARIABLE, LONGEST_SIDE, MOST_AT_ONCE, JudgeConfig
+from . import MOST_AT_ONCE, SHOWN_SIDE
 
+KEY_VARIABLE = "DISCO_JUDGE_KEY"
 BACKOFF_SECONDS = 1.0
 _TIMEOUT = urllib3.Timeout(connect=10, read=300)
 _PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
@@ -28,7 +30,7 @@ class EndpointJudge:
         _check(self.url, self._key)
         retries = urllib3.Retry(
             config.retries,
-            allowed_methods=["POST"],
+            allowed_methods=["GET", "POST"],
             status_forcelist=_PASSING_FAULTS,
             backoff_factor=BACKOFF_SECONDS,
             retry_after_max=600,
@@ -38,7 +40,7 @@ class EndpointJudge:
         self._pool = urllib3.PoolManager(headers=headers, retries=retries, timeout=_TIMEOUT, maxsize=MOST_AT_ONCE)
 
     def __call__(self, pictures: Sequence[Image], question: str) -> str | None:
-        shown = [{"type": "image_url", "image_url": {"url": data_uri(each, LONGEST_SIDE, "jpeg")}} for each in pictures]
+        shown = [{"type": "image_url", "image_url": {"url": data_uri(each, SHOWN_SIDE, "jpeg")}} for each in pictures]
         turn = {"role": "user", "content": [*shown, {"type": "text", "text": question}]}
         match self._post({"model": self.id, "temperature": 0, "messages": [turn]}):
             case {"choices": [{"finish_reason": "length" | "content_filter"}]}:
@@ -47,14 +49,23 @@ class EndpointJudge:
                 return self._without_key(reply)
         return None
 
-    def _post(self, request: dict[str, Any]) -> Any:
+    def check(self) -> None:
+        """Raise unless the endpoint answers and takes the key. No image is sent, and nothing is paid for."""
+        self._request("GET", "models")
+
+    def _request(self, method: str, route: str, body: dict[str, Any] | None = None) -> urllib3.BaseHTTPResponse:
         try:
-            # A redirect would take the pictures to an address that the user did not name.
-            response = self._pool.request("POST", f"{self.url}/chat/completions", json=request, redirect=False)
+            # A redirect would take the images to an address that the user did not name.
+            response = self._pool.request(method, f"{self.url}/{route}", json=body, redirect=False)
         except urllib3.exceptions.HTTPError as error:
-            raise DiscoError(f"Cannot reach the judge at {self.url}: {self._without_key(str(error))}") from None
+            cause = self._without_key(str(getattr(error, "reason", error)))
+            raise DiscoError(f"Cannot reach the judge at {self.url}: {cause}") from None
         if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):  # whose texts quote parts of the key
             raise DiscoError(f"The judge at {self.url} denied access ({response.status}). Check {KEY_VARIABLE}.")
+        return response
+
+    def _post(self, request: dict[str, Any]) -> Any:
+        response = self._request("POST", "chat/completions", request)
         if response.status != HTTPStatus.OK:
             reason = self._without_key(response.data.decode(errors="replace"))
             raise DiscoError(f"The judge at {self.url} answered with status {response.status}: {reason!r:.300}")

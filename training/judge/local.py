@@ -9,9 +9,9 @@ from PIL.Image import Image
 
 from disco_core.chat import MODEL_FILES, as_text, loading_vlm
 from disco_core.devices import choose_device
-from disco_core.hub import model_folder, model_id
-
-from .config import JudgeConfig
+from disco_core.fingerprints import model_id
+from disco_core.hub import model_folder
+from training.config.schema import JudgeConfig
 
 
 class LocalJudge:

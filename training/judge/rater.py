@@ -10,8 +10,7 @@ from disco_core.aspects import ASPECTS, Aspect, Review, Scene
 from disco_core.errors import DiscoError
 from disco_core.images import as_pil
 
-from . import Judge, JudgeConfig, load_judge
-from .config import LONGEST_SIDE
+from . import SHOWN_SIDE, Judge
 from .replies import read_preference, read_review
 from .rubrics import RUBRICS, preference_question, score_question
 
@@ -27,16 +26,6 @@ class Rater(Protocol):
 
     def prefer(self, aspect: Aspect, first: Scene, second: Scene, /) -> int | None:
         """0 if the first is better, 1 if the second is, and None for a tie or an answer that cannot be read."""
-
-
-def load_rater(config: JudgeConfig, device: str = "auto") -> Rater:
-    if not config.model:
-        raise DiscoError("Rating pictures needs --judge.model: a vision-language model, here or at --judge.url.")
-    if config.model == "mini" and not config.url:
-        from ..mini.rater import MiniRater
-
-        return MiniRater()
-    return JudgeRater(load_judge(config, device))
 
 
 class JudgeRater:
@@ -59,7 +48,7 @@ class JudgeRater:
 
     def _ask(self, pictures: Sequence[Tensor], question: str) -> str | None:
         # A reference straight from a camera would be thousands of tokens.
-        return self._judge([as_pil(picture, LONGEST_SIDE) for picture in pictures], question)
+        return self._judge([as_pil(picture, SHOWN_SIDE) for picture in pictures], question)
 
 
 def _references(aspect: Aspect, scene: Scene) -> Sequence[Tensor]:

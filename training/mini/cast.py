@@ -12,9 +12,9 @@ import tyro
 from disco_core.errors import DiscoError
 from disco_core.files import atomic
 from disco_core.images import as_pil
+from training.common.cli import plain_errors
+from training.prompts import Prompt, write_prompts
 
-from ..cli import plain_errors
-from ..prompts import Prompt, write_prompts
 from . import portraits, story
 from .world import IDENTITY, PRESENCE
 

@@ -11,8 +11,7 @@ from safetensors.torch import save_file
 from tqdm import trange
 
 from disco_core.files import atomic
-
-from ..cli import plain_errors
+from training.common.cli import plain_errors
 
 BATCH = 64
 PEAK_RATE = 2e-3
@@ -47,10 +46,10 @@ def pretrain(options: Pretrain) -> None:
 def _photo(options: Pretrain) -> tuple[torch.nn.Module, Path, dict[str, str]]:
     from disco_core.faces.analyser import Analyser
     from disco_core.faces.packs import find_pack
+    from training.policies.taef2 import read_taef2
 
-    from ..policies.mini_photo import new_policy
-    from ..policies.taef2 import read_taef2
     from .photo import model
+    from .photo.policy import new_policy
     from .photo.pretrain import STEPS, make_datasets, train
 
     encoder, steps = read_taef2("encoder", options.vae, torch.device("cpu")), options.steps or STEPS
@@ -62,10 +61,11 @@ def _photo(options: Pretrain) -> tuple[torch.nn.Module, Path, dict[str, str]]:
 
 
 def _cartoon(options: Pretrain) -> tuple[torch.nn.Module, Path, dict[str, str]]:
-    from ..objectives.denoising import Denoising, denoising_error
-    from ..policies.mini import MINIATURES
+    from training.objectives.denoising import Denoising, denoising_error
 
-    miniature, steps = MINIATURES[options.family], options.steps or CARTOON_STEPS
+    from .cartoon import CARTOON_MODELS
+
+    miniature, steps = CARTOON_MODELS[options.family], options.steps or CARTOON_STEPS
     policy = miniature.new_policy()
     transformer = policy.transformer
     optimizer = torch.optim.AdamW(transformer.parameters(), weight_decay=0, fused=True)

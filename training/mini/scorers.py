@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from disco_core.errors import DiscoError
+from disco_core.errors import UnmeasurableImage
 from disco_core.faces import Faces
 
 from .portraits import AVERAGE_LOGITS, INK, LABELS, MIXING, PARTS, SIDE, STENCILS, WALL
@@ -31,7 +31,7 @@ def read_places(images: Sequence[Tensor] | Tensor) -> tuple[Tensor, Tensor]:
     """Each place's opacity [b, p] and identity [b, p, 60]."""
     side = len(images[0])
     if side not in PLACES or any(image.shape[:2] != (side, side) for image in images):
-        raise DiscoError("The scorers named mini can read only the miniature's pictures.")
+        raise UnmeasurableImage("The scorers named mini can read only the miniature's pictures.")
     probes = _PROBES[: PLACES[side]]
     probed = torch.stack([image[probes[..., 0], probes[..., 1]] for image in images]) / 255
     opacity = ((WALL - probed[:, :, -1]) / (WALL - INK)).mean(dim=-1).clamp(0, 1)

@@ -12,8 +12,8 @@ from torch.nn.functional import normalize, one_hot
 
 from disco_core.errors import DiscoError
 from disco_core.images import read_picture
+from training.prompts import Prompt
 
-from ..prompts import Prompt
 from . import portraits
 from .scorers import read_places
 from .world import IDENTITY, IDENTITY_NORM, PRESENCE, STOCK_FACES

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..prompts import Prompt
+from training.prompts import Prompt
 
 BASE_WEIGHTS = Path(__file__).with_name("base.safetensors")
 

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from ..adapter import Adapter
-from ..config import AdpoConfig
-from ..policies import Policy
-from ..randomness import torch_generator
-from ..rollout import NO_EXPLORATION, Exploration, Rollout
+from training.common.randomness import torch_generator
+from training.config.schema import AdpoConfig
+from training.policies import Policy
+from training.policies.adapter import Adapter
+from training.policies.rollout import NO_EXPLORATION, Exploration, Rollout
+
 from .denoising import Denoising, denoising_error
 
 
@@ -48,7 +49,7 @@ class Adpo:
         return [(1.0, Example(pair, adaptive_beta((winner - loser).mean(), self.config)))]
 
     def losses(self, example: Example) -> dict[str, Tensor]:
-        with self.adapter.as_started():
+        with self.adapter.reference_model():
             reference = denoising_error(self.policy, example.pair)
         winner, loser = (denoising_error(self.policy, example.pair) - reference).chunk(2)
         return {

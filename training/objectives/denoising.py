@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..flow import mean_per_sample
-from ..policies import Condition, Policy
+from training.policies import Condition, Policy
+from training.policies.flow import mean_per_sample
 
 
 class Denoising(NamedTuple):

@@ -1,4 +1,4 @@
-"""Flow-GRPO: make the noisy steps that led to a group's better pictures more likely."""
+"""Flow-GRPO (Liu et al., arXiv:2505.05470): make the noisy steps that led to a group's better pictures more likely."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..adapter import Adapter
-from ..config import GrpoConfig
-from ..flow import Transition, sde_step
-from ..policies import Policy
-from ..rollout import Exploration, Move, Rollout
+from training.config.schema import GrpoConfig
+from training.policies import Policy
+from training.policies.adapter import Adapter
+from training.policies.flow import Transition, sde_step
+from training.policies.rollout import Exploration, Rollout, SdeStep
 
 
 class Example(NamedTuple):
     rollout: Rollout
-    move: Move
+    sde: SdeStep
     advantage: Tensor
 
 
@@ -45,18 +45,18 @@ class Grpo:
         credit = torch.from_numpy(advantages(rewards)).to(rollouts[0].final)
         batches = credit.split([len(rollout.final) for rollout in rollouts])
         return [
-            (len(advantage) / len(rewards) / len(rollout.moves), Example(rollout, move, advantage))
+            (len(advantage) / len(rewards) / len(rollout.sde_steps), Example(rollout, sde, advantage))
             for rollout, advantage in zip(rollouts, batches, strict=True)
-            for move in rollout.moves
+            for sde in rollout.sde_steps
         ]
 
     def losses(self, example: Example) -> dict[str, Tensor]:
-        rollout, move, advantage = example
+        rollout, sde, advantage = example
         clip = self.config.clip
         with self.adapter.disabled():
-            reference = self._retake(rollout, move)
-        transition = self._retake(rollout, move)
-        ratio = (transition.log_density(move.landed) - move.log_density).exp()
+            reference = self.recompute_transition(rollout, sde)
+        transition = self.recompute_transition(rollout, sde)
+        ratio = (transition.log_prob(sde.next_latents) - sde.log_prob).exp()
         surrogate = torch.maximum(-advantage * ratio, -advantage * ratio.clamp(1 - clip, 1 + clip))
         kl = transition.kl(reference)
         return {
@@ -70,6 +70,6 @@ class Grpo:
         trained = self.config.window or steps - 1
         return trained, trained
 
-    def _retake(self, rollout: Rollout, move: Move) -> Transition:
-        velocity = self.policy.velocity(move.start, rollout.sigmas[move.step], rollout.condition)
-        return sde_step(move.start, velocity, rollout.sigmas, move.step, self.config.noise)
+    def recompute_transition(self, rollout: Rollout, sde: SdeStep) -> Transition:
+        velocity = self.policy.velocity(sde.start, rollout.sigmas[sde.step], rollout.condition)
+        return sde_step(sde.start, velocity, rollout.sigmas, sde.step, self.config.noise)

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..policies import Policy
-from ..randomness import torch_generator
-from ..rollout import NO_EXPLORATION, Exploration, Rollout
+from training.common.randomness import torch_generator
+from training.policies import Policy
+from training.policies.rollout import NO_EXPLORATION, Exploration, Rollout
+
 from .denoising import Denoising, denoising_error
 
 

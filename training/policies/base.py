@@ -1,13 +1,14 @@
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
 
 import torch
 from diffusers import ModelMixin
 from torch import Generator, Tensor
 
-from ..config import ModelConfig
-from ..prompts import Prompt
-from ..sizes import Size
+from training.config.schema import ModelConfig
+from training.config.sizes import Size
+from training.prompts import Prompt, generate_prompts
 
 # Encoded prompts, which only their policy looks into. One prompt serves a batch of any size.
 Condition = dict[str, Any]
@@ -43,7 +44,7 @@ class Policy(Protocol):
         """[batch, height, width, 3] uint8."""
 
 
-class Outline(NamedTuple):
+class ModelSkeleton(NamedTuple):
     """What is known of a model before its weights are read."""
 
     policy: Policy  # on the meta device: good for shapes, and cannot decode
@@ -53,13 +54,11 @@ class Outline(NamedTuple):
     decoding_bytes_per_pixel: int = 0
 
 
-class Family(Protocol):
-    """The functions of a family's file."""
+@dataclass(frozen=True)
+class Family:
+    """All that varies between model families. `families.py` lists them."""
 
-    def outline(self, config: ModelConfig) -> Outline:
-        """Check that the model can be had, without fetching its weights."""
-
-    def download(self, config: ModelConfig) -> None: ...
-
-    def load(self, config: ModelConfig, device: torch.device) -> Policy:
-        """The transformer may stay on the CPU until the policy is placed."""
+    skeleton: Callable[[ModelConfig], ModelSkeleton]  # checks that the model can be had, without fetching its weights
+    download: Callable[[ModelConfig], object]
+    load: Callable[[ModelConfig, torch.device], Policy]  # the transformer may stay on the CPU until it is placed
+    prompts: Callable[[Literal["train", "test"]], list[Prompt]] = generate_prompts  # where the user gives none

@@ -8,11 +8,12 @@ import torch
 from diffusers import AutoencoderKL, FluxTransformer2DModel
 from torch import Tensor
 
-from ..config import ModelConfig
-from ..prompts import Prompt
+from training.config.schema import ModelConfig
+from training.prompts import Prompt
+
 from . import pipelines
 from .autoencoder import pixels_per_token, vae_decoder
-from .base import Condition, Outline
+from .base import Condition, Family, ModelSkeleton
 from .latent import TEXT, LatentPolicy
 
 LORA_TARGETS = (
@@ -40,12 +41,8 @@ class FluxPolicy(LatentPolicy):
         )[0].view_as(latents)
 
 
-def outline(config: ModelConfig) -> Outline:
-    return pipelines.outline(config, "FluxPipeline", FluxTransformer2DModel, AutoencoderKL, without_text)
-
-
-def download(config: ModelConfig) -> None:
-    pipelines.fetch(config.source)
+def skeleton(config: ModelConfig) -> ModelSkeleton:
+    return pipelines.skeleton(config, "FluxPipeline", FluxTransformer2DModel, AutoencoderKL, without_text)
 
 
 def load(config: ModelConfig, device: torch.device) -> FluxPolicy:
@@ -59,7 +56,7 @@ def load(config: ModelConfig, device: torch.device) -> FluxPolicy:
     return _policy(pipeline, config, text_encoder)
 
 
-def without_text(parts: pipelines.Parts, config: ModelConfig) -> FluxPolicy:
+def without_text(parts: pipelines.Components, config: ModelConfig) -> FluxPolicy:
     shapes = parts.transformer.config
     condition = {
         TEXT: torch.ones(1, config.text_tokens, shapes.joint_attention_dim),
@@ -71,3 +68,6 @@ def without_text(parts: pipelines.Parts, config: ModelConfig) -> FluxPolicy:
 def _policy(parts: Any, config: ModelConfig, text_encoder: Callable[[Sequence[Prompt]], Condition]) -> FluxPolicy:
     decoder, unit = vae_decoder(parts.vae, config.tiled_decoding), pixels_per_token(parts.vae)
     return FluxPolicy(parts.transformer, parts.scheduler, text_encoder, decoder, unit, config.guidance)
+
+
+FAMILY = Family(skeleton, pipelines.fetch, load)

@@ -15,12 +15,12 @@ from torchvision.transforms.functional import to_tensor
 
 from disco_core.errors import DiscoError
 from disco_core.images import as_pil, read_picture
+from training.config.schema import ModelConfig
+from training.prompts import Prompt
 
-from ..config import ModelConfig
-from ..prompts import Prompt
 from . import pipelines
 from .autoencoder import packed, pixels_per_token, vae_decoder
-from .base import Condition, Outline
+from .base import Condition, Family, ModelSkeleton
 from .latent import TEXT, LatentPolicy
 
 LORA_TARGETS = (
@@ -83,18 +83,14 @@ class KleinPolicy(LatentPolicy):
         return torch.cartesian_prod(*(torch.arange(*span, device=self.device) for span in spans))
 
 
-def outline(config: ModelConfig) -> Outline:
-    found = pipelines.outline(config, "Flux2KleinPipeline", Flux2Transformer2DModel, AutoencoderKLFlux2, without_text)
+def skeleton(config: ModelConfig) -> ModelSkeleton:
+    found = pipelines.skeleton(config, "Flux2KleinPipeline", Flux2Transformer2DModel, AutoencoderKLFlux2, without_text)
     if config.guidance > 1 and pipelines.model_index(config.source).get("is_distilled"):
         raise DiscoError(
             f"{config.source} is step-distilled, and takes no guidance above 1. "
             "Its preset is flux2-klein, and flux2-klein-base is for the model that does."
         )
     return found
-
-
-def download(config: ModelConfig) -> None:
-    pipelines.fetch(config.source)
 
 
 def load(config: ModelConfig, device: torch.device) -> KleinPolicy:
@@ -107,7 +103,7 @@ def load(config: ModelConfig, device: torch.device) -> KleinPolicy:
     return _policy(pipeline, config, text_encoder)
 
 
-def without_text(parts: pipelines.Parts, config: ModelConfig) -> KleinPolicy:
+def without_text(parts: pipelines.Components, config: ModelConfig) -> KleinPolicy:
     text = torch.ones(1, config.text_tokens, parts.transformer.config.joint_attention_dim)
     return _policy(parts, config, lambda prompts: {TEXT: text})
 
@@ -141,3 +137,6 @@ def _reference_pixels(path: Path, size: int, unit: int) -> Tensor:
     left, top = spare_width // 2, spare_height // 2
     picture = picture.crop((left, top, left + picture.width - spare_width, top + picture.height - spare_height))
     return 2 * to_tensor(picture)[None] - 1
+
+
+FAMILY = Family(skeleton, pipelines.fetch, load)

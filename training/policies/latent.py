@@ -13,10 +13,10 @@ from diffusers import FlowMatchEulerDiscreteScheduler
 from torch import Generator, Tensor
 
 from disco_core.errors import DiscoError
+from training.config.schema import ModelConfig
+from training.config.sizes import Size, width_and_height
+from training.prompts import Prompt
 
-from ..config import ModelConfig
-from ..prompts import Prompt
-from ..sizes import Size, width_and_height
 from .autoencoder import PATCH, packed
 from .base import Condition
 from .quantisation import quantise

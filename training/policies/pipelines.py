@@ -13,11 +13,11 @@ from safetensors import SafetensorError, safe_open
 from disco_core.chat import as_text
 from disco_core.errors import DiscoError
 from disco_core.hub import file_sizes, model_folder
+from training.config.schema import ModelConfig
+from training.prompts import Prompt
 
-from ..config import ModelConfig
-from ..prompts import Prompt
 from .autoencoder import decoding_bytes_per_pixel
-from .base import Outline, Policy
+from .base import ModelSkeleton, Policy
 
 DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
 
@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     missing_bytes: int
 
 
-class Parts(NamedTuple):
+class Components(NamedTuple):
     """A pipeline but for its text encoders."""
 
     transformer: Any
@@ -40,13 +40,13 @@ class Parts(NamedTuple):
     scheduler: Any = None
 
 
-def outline(
+def skeleton(
     config: ModelConfig,
     pipeline_class: str,
     transformer_class: Any,
     vae_class: Any,
-    without_text: Callable[[Parts, ModelConfig], Policy],
-) -> Outline:
+    without_text: Callable[[Components, ModelConfig], Policy],
+) -> ModelSkeleton:
     """`without_text` makes the family's policy, with a stand-in of the right shape for every prompt's text."""
     found, dtype = survey(config.source, pipeline_class), DTYPES[config.precision]
     with torch.device("meta"):
@@ -55,13 +55,13 @@ def outline(
             vae_class.from_config(found.configs["vae"]),
         )
     transformer, vae = (torch.nn.Module.to(network, dtype) for network in networks)  # diffusers' `to` warns needlessly
-    policy = without_text(Parts(transformer, vae), config)
-    return outline_of(policy, vae, found.text_bytes * dtype.itemsize // 2, found.missing_bytes)
+    policy = without_text(Components(transformer, vae), config)
+    return skeleton_of(policy, vae, found.text_bytes * dtype.itemsize // 2, found.missing_bytes)
 
 
-def outline_of(policy: Policy, vae: Any, text_bytes: int, missing_bytes: int = 0) -> Outline:
+def skeleton_of(policy: Policy, vae: Any, text_bytes: int, missing_bytes: int = 0) -> ModelSkeleton:
     vae_bytes = sum(weight.nbytes for weight in vae.parameters())
-    return Outline(policy, text_bytes + vae_bytes, missing_bytes, text_bytes, decoding_bytes_per_pixel(vae))
+    return ModelSkeleton(policy, text_bytes + vae_bytes, missing_bytes, text_bytes, decoding_bytes_per_pixel(vae))
 
 
 def model_index(source: str) -> dict[str, Any]:
@@ -88,13 +88,13 @@ def survey(source: str, pipeline_class: str) -> Survey:
     )
 
 
-def fetch(source: str) -> Path:
-    return model_folder(source, [*_SETTINGS, _WEIGHTS])
+def fetch(config: ModelConfig) -> Path:
+    return model_folder(config.source, [*_SETTINGS, _WEIGHTS])
 
 
 def load(config: ModelConfig, device: torch.device) -> Any:
     """The transformer stays on the CPU, from where its policy may quantise it."""
-    pipeline = DiffusionPipeline.from_pretrained(fetch(config.source), dtype=DTYPES[config.precision])
+    pipeline = DiffusionPipeline.from_pretrained(fetch(config), dtype=DTYPES[config.precision])
     pipeline.vae.to(device)
     for name in [name for name in pipeline.components if name.startswith("text_encoder")]:
         encoder = getattr(pipeline, name).base_model  # a language model's head would run for nothing

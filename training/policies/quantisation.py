@@ -8,8 +8,7 @@ import torch
 from torch import nn
 
 from disco_core.errors import DiscoError
-
-from ..config import ModelConfig
+from training.config.schema import ModelConfig
 
 BYTES_PER_WEIGHT = 0.5 + 4 / 64  # and a float32 scale for every 64
 

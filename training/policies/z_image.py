@@ -8,11 +8,12 @@ import torch
 from diffusers import AutoencoderKL, ZImageTransformer2DModel
 from torch import Tensor
 
-from ..config import ModelConfig
-from ..prompts import Prompt
+from training.config.schema import ModelConfig
+from training.prompts import Prompt
+
 from . import pipelines
 from .autoencoder import PATCH, packed, pixels_per_token, unpacked, vae_decoder
-from .base import Condition, Outline
+from .base import Condition, Family, ModelSkeleton
 from .latent import TEXT, LatentPolicy
 
 LORA_TARGETS = (
@@ -41,12 +42,8 @@ class ZImagePolicy(LatentPolicy):
         return -packed(torch.stack(towards_picture).squeeze(2)).permute(0, 2, 3, 1)
 
 
-def outline(config: ModelConfig) -> Outline:
-    return pipelines.outline(config, "ZImagePipeline", ZImageTransformer2DModel, AutoencoderKL, without_text)
-
-
-def download(config: ModelConfig) -> None:
-    pipelines.fetch(config.source)
+def skeleton(config: ModelConfig) -> ModelSkeleton:
+    return pipelines.skeleton(config, "ZImagePipeline", ZImageTransformer2DModel, AutoencoderKL, without_text)
 
 
 def load(config: ModelConfig, device: torch.device) -> ZImagePolicy:
@@ -62,7 +59,7 @@ def load(config: ModelConfig, device: torch.device) -> ZImagePolicy:
     return _policy(pipeline, config, text_encoder)
 
 
-def without_text(parts: pipelines.Parts, config: ModelConfig) -> ZImagePolicy:
+def without_text(parts: pipelines.Components, config: ModelConfig) -> ZImagePolicy:
     def text_encoder(prompts: Sequence[Prompt]) -> Condition:
         # The chat template's tokens, and one for every three bytes, which is more than ordinary text takes.
         lengths = [min(8 + len(prompt.prompt.encode()) // 3, config.text_tokens) for prompt in prompts]
@@ -74,3 +71,6 @@ def without_text(parts: pipelines.Parts, config: ModelConfig) -> ZImagePolicy:
 def _policy(parts: Any, config: ModelConfig, text_encoder: Callable[[Sequence[Prompt]], Condition]) -> ZImagePolicy:
     decoder, unit = vae_decoder(parts.vae, config.tiled_decoding), pixels_per_token(parts.vae)
     return ZImagePolicy(parts.transformer, parts.scheduler, text_encoder, decoder, unit, config.guidance)
+
+
+FAMILY = Family(skeleton, pipelines.fetch, load)

@@ -5,7 +5,7 @@ from typing import Literal
 import tyro
 
 from disco_core.errors import DiscoError
-from training.cli import plain_errors
+from training.common.cli import plain_errors
 
 from .generate import Kind, generate_prompts
 from .narrative import narrative_prompts

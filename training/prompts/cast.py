@@ -6,7 +6,7 @@ from pathlib import Path
 
 from disco_core.errors import DiscoError
 from disco_core.images import PICTURE_SUFFIXES, read_picture
-from training.evaluate.inventory import find_pictures, printable
+from training.common.paths import find_pictures, printable
 
 from .narrative import CHARACTERS
 

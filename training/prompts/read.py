@@ -5,7 +5,7 @@ from pathlib import Path
 
 from disco_core.errors import DiscoError
 from disco_core.headcount import people_in
-from training.rows import (
+from training.common.rows import (
     Rows,
     converted,
     fields_of,

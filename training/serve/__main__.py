@@ -11,7 +11,7 @@ from disco_core.aspects import ASPECTS
 from disco_core.critic import load_critic
 from disco_core.errors import DiscoError
 from disco_core.quality import QualityName, load_quality
-from training.cli import plain_errors
+from training.common.cli import plain_errors
 
 if TYPE_CHECKING:
     from aiohttp.web import Application

@@ -1,20 +1,20 @@
 """Scorers whose models run in reward servers."""
 
-import asyncio
-import io
 import itertools
 import json
 import logging
 import math
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from http import HTTPStatus
+from multiprocessing.pool import ThreadPool
+from threading import Event
 from typing import Any, TypeVar
 
-import aiohttp
 import numpy as np
-from yarl import URL
+import urllib3
+from urllib3.util import Url, parse_url
 
 from disco_core.aspects import ASPECTS, Scene
 from disco_core.errors import DiscoError
@@ -42,7 +42,7 @@ class _BadAnswer(Exception):
 
 
 class _Client:
-    """Calls block, and may come from any thread that runs no event loop.
+    """Calls block, and may come from any thread.
 
     A request may take `timeout` seconds. While no server can be reached, it is retried for `patience` seconds, which
     covers a restart. While servers answer wrongly, it is retried `retries` times on each.
@@ -57,46 +57,39 @@ class _Client:
             raise DiscoError("The time-out must be above 0, patience and retries at least 0, and all of them finite.")
         self.urls = [_checked_url(url) for url in urls]
         self.name = name
-        self.timeout, self.patience, self.retries = timeout, patience, retries
-        self._authorization = wire.authorization()
+        self.patience, self.retries = patience, retries
+        self._pool = urllib3.PoolManager(
+            headers={"Authorization": token} if (token := wire.authorization()) else {},
+            timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=timeout),
+            retries=False,
+            maxsize=REQUESTS_PER_SERVER * len(urls),
+        )
         self._turns = itertools.count(os.getpid())  # ranks start on different servers
         self._resting_until = dict.fromkeys(self.urls, 0.0)
 
     def _score_all(self, scenes: Sequence[Scene]) -> np.ndarray:
         wire.check_scenes(scenes)
 
-        async def score(session: aiohttp.ClientSession, part: slice) -> list[Any]:
+        def score(part: slice, stop: Event) -> list[Any]:
             body, count = wire.encode(scenes[part]), len(scenes[part])
-            return await self._persist(self._in_turn(), lambda url: self._scores(session, url, body, count))
+            return self._persist(self._in_turn(), lambda url: self._scores(url, body, count), stop)
 
-        answers = asyncio.run(self._each(score, _split(list(map(wire.pixels, scenes)), len(self.urls))))
+        answers = self._each(score, list(_split(list(map(wire.pixels, scenes)), len(self.urls))))
         return np.array([score for scores in answers for score in scores], np.float64).reshape(-1, *self.score_shape)
 
     def check(self) -> None:
-        """Raise unless every server accepts the token and runs this model. Waits for servers that are starting."""
+        """Raise unless every server accepts the token and runs this model. Wait for servers that are starting."""
+        self._each(lambda url, stop: self._persist([url], lambda _: self._ask("GET", f"{url}/health"), stop), self.urls)
 
-        async def health(session: aiohttp.ClientSession, server: str) -> None:
-            await self._persist([server], lambda url: self._ask(session, "GET", f"{url}/health"))
-
-        asyncio.run(self._each(health, self.urls))
-
-    async def _each(self, work: Callable[..., Awaitable[Result]], items: Iterable[Any]) -> list[Result]:
+    def _each(self, work: Callable[[Any, Event], Result], items: Sequence[Any]) -> list[Result]:
         """Work on a few items at a time. The first failure ends the rest."""
-        slots = asyncio.Semaphore(REQUESTS_PER_SERVER * len(self.urls))
-        headers = {"Authorization": self._authorization} if self._authorization else {}
-        timeout = aiohttp.ClientTimeout(total=self.timeout, sock_connect=CONNECT_SECONDS)
-
-        async def in_slot(item: Any) -> Result:
-            async with slots:
-                return await work(session, item)
-
-        async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
+        stop = Event()
+        with ThreadPool(REQUESTS_PER_SERVER * len(self.urls)) as pool:  # whose threads cannot hold up the exit
             try:
-                async with asyncio.TaskGroup() as group:
-                    tasks = [group.create_task(in_slot(item)) for item in items]
-            except ExceptionGroup as failures:
-                raise failures.exceptions[0] from None
-        return [task.result() for task in tasks]
+                done = dict(pool.imap_unordered(lambda at: (at, work(items[at], stop)), range(len(items))))
+            finally:
+                stop.set()
+        return [done[at] for at in range(len(items))]
 
     def _in_turn(self) -> list[str]:
         """Every server, starting from the next in turn, with those that failed lately at the end."""
@@ -105,7 +98,7 @@ class _Client:
         first = next(self._turns) % max(len(ready), 1)
         return ready[first:] + ready[:first] + [url for url in self.urls if url not in ready]
 
-    async def _persist(self, urls: list[str], attempt: Callable[[str], Awaitable[Result]]) -> Result:
+    def _persist(self, urls: list[str], attempt: Callable[[str], Result], stop: Event) -> Result:
         """Try each server, and then pause and go round again, until one succeeds or the bounds are reached."""
         deadline, pause, bad_rounds = math.inf, FIRST_PAUSE_SECONDS, 0
         while True:
@@ -113,16 +106,15 @@ class _Client:
             for url in urls:
                 started = time.monotonic()
                 try:
-                    return await attempt(url)
+                    return attempt(url)
                 except (_Unavailable, _BadAnswer) as failure:
                     failures[url] = failure
                     self._rest(url, failure, wasted=time.monotonic() - started)
             deadline = min(deadline, time.monotonic() + self.patience)
             bad_rounds += all(isinstance(failure, _BadAnswer) for failure in failures.values())
-            if bad_rounds > self.retries or time.monotonic() >= deadline:
+            if bad_rounds > self.retries or time.monotonic() >= deadline or stop.wait(pause):
                 causes = "; ".join(f"{url} {failure}" for url, failure in failures.items())
                 raise DiscoError(f"Gave up on the {self.name} reward server: {causes}")
-            await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
     def _rest(self, url: str, failure: Exception, wasted: float) -> None:
@@ -132,8 +124,8 @@ class _Client:
             logger.warning("The reward server %s %s", url, failure)
         self._resting_until[url] = now + max(REST_SECONDS, 10 * wasted)
 
-    async def _scores(self, session: aiohttp.ClientSession, url: str, body: bytes, count: int) -> list[Any]:
-        scores = (await self._ask(session, "POST", f"{url}/score", body)).get("scores")
+    def _scores(self, url: str, body: bytes, count: int) -> list[Any]:
+        scores = self._ask("POST", f"{url}/score", body).get("scores")
         table, shape = np.array(scores, object), (count, *self.score_shape)
         if not isinstance(scores, list) or table.shape != shape:
             raise _BadAnswer(f"did not return {' × '.join(map(str, shape))} scores, but {str(scores)[:200]}")
@@ -141,16 +133,14 @@ class _Client:
             raise _BadAnswer(f"returned scores that are not finite numbers: {str(scores)[:200]}")
         return scores
 
-    async def _ask(self, session: aiohttp.ClientSession, method: str, url: str, body: bytes | None = None) -> dict:
+    def _ask(self, method: str, url: str, body: bytes | None = None) -> dict:
         try:
-            data = None if body is None else io.BytesIO(body)  # streamed, so that an early refusal is heard
-            async with session.request(method, url, data=data, allow_redirects=False) as response:
-                status, text = response.status, await response.text(errors="replace")
-        except TimeoutError as error:
+            response = self._pool.request(method, url, body=body, redirect=False)
+        except urllib3.exceptions.ReadTimeoutError as error:
             raise _Unavailable("did not answer in time") from error
-        except aiohttp.ClientError as error:
+        except urllib3.exceptions.HTTPError as error:
             raise _Unavailable(f"cannot be reached ({error})") from error
-        reply = _parse_reply(url, status, text)
+        reply = _parse_reply(url, response.status, response.data.decode(errors="replace"))
         if reply["model"] != self.name:
             raise DiscoError(f"The reward server at {url} runs {reply['model']}, not {self.name}.")
         return reply
@@ -215,11 +205,11 @@ def _split(pixels: list[int], servers: int) -> Iterator[slice]:
 
 def _checked_url(address: str) -> str:
     try:
-        url = URL(address)
+        url = parse_url(address)
     except ValueError:
-        url = URL()
-    if url.user or url.password:
+        url = Url()
+    if url.auth:
         raise DiscoError(f"A reward server's address holds no password. Put its token in {wire.TOKEN_VARIABLE}.")
-    if url.scheme not in ("http", "https") or not url.host or url.query_string or url.fragment:
+    if url.scheme not in ("http", "https") or not url.host or url.query or url.fragment:
         raise DiscoError(f"{address!r} is not a reward server's address, which looks like http://127.0.0.1:8765.")
     return address.rstrip("/")

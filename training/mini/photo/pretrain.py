@@ -8,12 +8,12 @@ from torch import Tensor
 from tqdm import trange
 
 from disco_core.faces import FaceAnalyser
+from training.objectives.denoising import Denoising, denoising_error
+from training.policies import Policy, taef2
+from training.policies.latent import TEXT
 
-from ...objectives.denoising import Denoising, denoising_error
-from ...policies import Policy, taef2
-from ...policies.latent import TEXT
 from . import scenes
-from .model import embed_head_counts
+from .model import PEOPLE, embed_head_counts
 from .muon import Muon
 
 STEPS = 5000
@@ -44,7 +44,7 @@ def make_datasets(steps: int, encoder: Mapping[str, Tensor], find_faces: FaceAna
     cast = scenes.draw_cast(max(round(_STRANGERS_PER_STEP * steps), scenes.STOCK_FACES), find_faces)
     people, groups, crops = [], [], []
     for index in trange(round(_SCENES_PER_STEP * steps), desc="Encoding scenes", disable=None):
-        people.append(scenes.PEOPLE[index % len(scenes.PEOPLE)])
+        people.append(PEOPLE[index % len(PEOPLE)])
         picture, places = scenes.flawed_scene(cast, people[-1])
         groups.append(taef2.encode(encoder, picture))
         crops.append(taef2.encode(encoder, scenes.repair_crop(picture, places)))

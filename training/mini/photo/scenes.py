@@ -14,13 +14,13 @@ from torch.nn import functional as F
 from tqdm import tqdm
 
 from disco_core.faces import FaceAnalyser, Faces
-from disco_core.repair.patch import Patch
+from disco_core.picking.repair.patch import Patch
 
+from .model import PEOPLE
 from .stylegan import StyleGan
 
 WIDTH, HEIGHT = 192, 80
 CROP_SIDE = 64  # the `redraw_size` to give Repair Duplicates
-PEOPLE = range(2, 6)
 
 MISCOUNTED = 0.15  # the share of pictures that are off by one person
 WITH_CLONES = 0.45  # the share of pictures in which two or more people are one stock face

@@ -1,0 +1,1 @@
+"""What the picking nodes decide and draw: ranking images, repairing faces, and masks for other packs."""

@@ -1,0 +1,94 @@
+"""Showing measured faces: an annotated picture, square crops and masks."""
+
+import math
+from itertools import cycle
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw, ImageFont
+
+from ..faces import Faces
+from ..similarity import clusters
+
+CROP_MARGIN = 0.25
+
+_PLAIN, _INK = "#ffffff", "#16161a"
+# Light enough for dark text, and told apart with most kinds of colour blindness. The tags say the same in words.
+_CLUSTER_COLOURS = ("#ffb000", "#5cc8ff", "#ff7eb6", "#42d6a4", "#be95ff", "#fff066")
+
+
+def annotate(picture: Image.Image, faces: Faces, threshold: float | None = None) -> Image.Image:
+    """A copy with each face boxed and numbered from 1. Look-alikes share a colour, and name their closest match."""
+    canvas, threshold = picture.convert("RGB"), threshold or faces.thresholds.lookalike
+    draw = ImageDraw.Draw(canvas)
+    colours, remarks = _colours(faces, threshold), _remarks(faces, threshold)
+    # Sized by the faces, so that tags stay apart in a crowd, and by the picture, so that a close-up's stay modest.
+    face_width = float(np.median(faces.boxes[:, 2] - faces.boxes[:, 0])) if len(faces) else 0
+    size = max(10, round(min(face_width / 3.5, max(canvas.size) / 40)))
+    boxes = pixel_boxes(faces, canvas.size).tolist()
+    for box, colour in zip(boxes, colours, strict=True):
+        line = max(1, round(size / (12 if colour == _PLAIN else 6)))
+        draw.rounded_rectangle(box, size / 4, outline=_INK, width=line + 1)
+        draw.rounded_rectangle(box, size / 4, outline=colour, width=line)
+    for number, ((left, top, right, bottom), colour, remark) in enumerate(zip(boxes, colours, remarks, strict=True), 1):
+        _tag(canvas, str(number), ((left + right) / 2, top - size / 2), size, colour)
+        if remark:
+            _tag(canvas, remark, ((left + right) / 2, bottom + size / 2), size, colour)
+    return canvas
+
+
+def pixel_boxes(faces: Faces, size: tuple[int, int]) -> np.ndarray:
+    """[n, 4] whole-pixel boxes, at least a pixel wide, inside a picture of this width and height."""
+    start = np.floor(faces.boxes[:, :2]).clip(0, np.subtract(size, 1))
+    return np.concatenate([start, np.ceil(faces.boxes[:, 2:]).clip(start + 1, size)], axis=1).astype(int)
+
+
+def region_around(box: np.ndarray, extent: ArrayLike, size: tuple[int, int]) -> list[int]:
+    """A whole-pixel box of this width and height around `box`, moved and then cut to fit a picture of this size."""
+    sides = np.ceil(extent).clip(1, size)
+    start = np.round((box[:2] + box[2:] - sides) / 2).clip(0, size - sides)
+    return np.concatenate([start, start + sides]).astype(int).tolist()
+
+
+def face_crops(picture: Image.Image, faces: Faces, side: int, margin: float = CROP_MARGIN) -> list[Image.Image]:
+    """A square around each face, with `margin` of its longer side added all round. Beyond the picture is black."""
+    crops = []
+    for left, top, right, bottom in faces.boxes.tolist():
+        reach = math.ceil(max(right - left, bottom - top, 1) * (0.5 + margin))
+        x, y = round((left + right) / 2), round((top + bottom) / 2)
+        square = picture.crop((x - reach, y - reach, x + reach, y + reach))
+        crops.append(square.resize((side, side), Image.Resampling.LANCZOS))
+    return crops
+
+
+def face_mask(faces: Faces, size: tuple[int, int]) -> np.ndarray:
+    """[H, W] float32 for a picture of this width and height: 1 in the oval that fills each face's box, else 0."""
+    mask = Image.new("1", size)
+    draw = ImageDraw.Draw(mask)
+    for left, top, right, bottom in pixel_boxes(faces, size).tolist():
+        draw.ellipse((left, top, right - 1, bottom - 1), fill=1)
+    return np.array(mask, np.float32)
+
+
+def _colours(faces: Faces, threshold: float) -> list[str]:
+    shared = zip(clusters(faces.embeddings, threshold), cycle(_CLUSTER_COLOURS))
+    colours = {face: colour for cluster, colour in shared for face in cluster}
+    return [colours.get(face, _PLAIN) for face in range(len(faces))]
+
+
+def _remarks(faces: Faces, threshold: float) -> list[str]:
+    similarities = faces.embeddings @ faces.embeddings.T
+    np.fill_diagonal(similarities, -np.inf)
+    return [
+        "too small" if small else f"like {row.argmax() + 1}: {row.max():.2f}" if row.max() >= threshold else ""
+        for row, small in zip(similarities, faces.too_small, strict=True)
+    ]
+
+
+def _tag(canvas: Image.Image, text: str, centre: tuple[float, float], size: int, colour: str) -> None:
+    """A pill of text around this point, moved in where it would leave the picture."""
+    draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(size)
+    half = np.array([draw.textlength(text, font) / 2 + 0.4 * size, 0.7 * size])
+    middle = np.clip(centre, half, canvas.size - half)
+    draw.rounded_rectangle([*(middle - half).round(), *(middle + half).round()], size / 3, fill=colour)
+    draw.text((middle[0], middle[1]), text, _INK, font, anchor="mm")

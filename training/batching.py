@@ -1,8 +1,0 @@
-from collections.abc import Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
-
-
-def batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
-    return [items[first : first + size] for first in range(0, len(items), size)]

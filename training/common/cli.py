@@ -1,0 +1,73 @@
+"""What every command does with its options, and with an error that the user can fix."""
+
+import io
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Annotated, Any, ClassVar
+
+from annotated_types import Interval
+from pydantic import TypeAdapter, ValidationError
+
+from disco_core.errors import DiscoError
+
+Gpus = Annotated[int, Interval(ge=1, le=1024)]
+
+_adapter = cache(TypeAdapter[Any])
+
+
+@dataclass(frozen=True)
+class CheckedOptions:
+    """A command's options, whose values are held to their annotations as soon as they are set."""
+
+    flag_prefix: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = validate(option.type, getattr(self, option.name), flag(self.flag_prefix + option.name))
+            object.__setattr__(self, option.name, value)
+        self.check()
+
+    def check(self) -> None:
+        """Refuse options that do not go together."""
+
+    def allow_one_of(self, *names: str) -> None:
+        if len(given := [flag(name) for name in names if getattr(self, name) is not None]) > 1:
+            raise DiscoError(f"Give {given[0]} or {given[1]}, not both.")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def validate(annotation: Any, value: object, name: str | None = None, context: object = None) -> Any:
+    """Return the value as its annotation wants it, or raise an error that names it, or else its faulty field."""
+    try:
+        return _adapter(annotation).validate_python(value, context=context)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise DiscoError(f"{name or json.dumps(fault['loc'][0])}: {describe_fault(fault)}.") from None
+
+
+def describe_fault(fault: Mapping[str, Any]) -> str:
+    """Word one of pydantic's errors for a user."""
+    if "unexpected" in fault["type"] or fault["type"] == "missing":
+        return "no such setting" if "unexpected" in fault["type"] else "a value is missing"
+    message = fault["msg"].replace("Input should", "it must").removeprefix("Value error, ")
+    return f"{message}, not {fault['input']!r:.60}"
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Exit with status 1 and the message alone. Any other exception is a bug, and keeps its traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, output to a file or pipe has a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    except DiscoError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")

@@ -1,0 +1,190 @@
+"""A preset picks the model, and a recipe picks how it is trained."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from disco_core.faces.packs import DEFAULT_PACK
+from disco_core.rewards import RewardWeights
+
+from .schema import (
+    AdpoConfig,
+    CheckpointConfig,
+    Config,
+    EvaluationConfig,
+    FaceConfig,
+    GrpoConfig,
+    JudgeConfig,
+    LoraConfig,
+    ModelConfig,
+    OptimizerConfig,
+    PresetName,
+    PromptConfig,
+    QualityConfig,
+    RecipeName,
+    RewardConfig,
+    SamplingConfig,
+)
+
+CARTOONS = ("mini", "mini-narrative")
+MINIATURES = (*CARTOONS, "mini-photo")
+MINIATURE_CAVEAT = "This is the miniature, a tiny model for tests. Its figures are not those of a full-size model."
+MINI_SIZE = 144
+SCENE_SIZE = 96
+PHOTO_SIZE = "192x80"
+# A distilled model keeps the steps that it was made for. Its base spends most steps near noise, so it gets over 6.
+FAST_STEPS = {"z-image": 10, "z-image-turbo": 8, "flux2-klein-base": 10, "flux2-klein": 4}
+FAST_PACKS = {"mini-photo": "buffalo_sc"}
+
+
+def _beyond_flux(name: PresetName, model: ModelConfig, steps: int, noise: float = 0.9) -> Config:
+    """`steps` are its makers'. The rank and the quality model are chosen with a 24 GB card in mind."""
+    return Config(
+        name,
+        recipe="fast",
+        model=replace(model, text_tokens=512),
+        lora=LoraConfig(rank=32, alpha=64),
+        sampling=SamplingConfig(steps=min(steps, SamplingConfig.steps)),
+        quality=QualityConfig("hpsv2.1"),
+        grpo=GrpoConfig(noise),
+        evaluation=EvaluationConfig(steps=steps),
+    )
+
+
+PRESETS = {
+    "flux-dev": Config(),
+    "flux-krea": Config("flux-krea", model=ModelConfig(source="black-forest-labs/FLUX.1-Krea-dev", guidance=4.5)),
+    "z-image": _beyond_flux("z-image", ModelConfig("z-image", "Tongyi-MAI/Z-Image", guidance=4), steps=50),
+    "flux2-klein-base": _beyond_flux(
+        "flux2-klein-base", ModelConfig("flux2-klein", "black-forest-labs/FLUX.2-klein-base-4B", guidance=4), steps=50
+    ),
+    # A long step overshoots its noise level. These explore less, and so overshoot no more than the paper's 14 steps.
+    "z-image-turbo": _beyond_flux(
+        "z-image-turbo", ModelConfig("z-image", "Tongyi-MAI/Z-Image-Turbo", guidance=0), steps=8, noise=0.7
+    ),
+    "flux2-klein": _beyond_flux(
+        "flux2-klein", ModelConfig("flux2-klein", "black-forest-labs/FLUX.2-klein-4B", guidance=1), steps=4, noise=0.6
+    ),
+    "mini": Config(
+        "mini",
+        recipe="fast",
+        epochs=100,
+        model=ModelConfig("mini", "built-in", "fp32", gradient_checkpointing=False),
+        lora=LoraConfig(rank=16, alpha=32),
+        prompts=PromptConfig(curriculum_epochs=12),
+        sampling=SamplingConfig(groups=4, micro_batch=21, size=MINI_SIZE),
+        faces=FaceConfig("mini"),
+        quality=QualityConfig("mini"),
+        optimizer=OptimizerConfig(learning_rate=5e-3, final_rate_share=0.1, updates=1, ema=0.8),
+        evaluation=EvaluationConfig(
+            every=10,
+            validation_pictures=240,
+            test_pictures=240,
+            size=MINI_SIZE,
+            steps=14,
+            micro_batch=60,
+            quality="mini",
+        ),
+        checkpoints=CheckpointConfig(minutes=1),
+    ),
+}
+PRESETS["mini-narrative"] = replace(
+    PRESETS["mini"],
+    preset="mini-narrative",
+    recipe="adpo",
+    model=replace(PRESETS["mini"].model, family="mini-narrative"),
+    sampling=replace(PRESETS["mini"].sampling, size=SCENE_SIZE, steps=8),
+    evaluation=replace(PRESETS["mini"].evaluation, size=SCENE_SIZE, steps=8),
+    adpo=AdpoConfig(prompts=900, judge=JudgeConfig("mini"), beta=300, noise_levels=8),
+)
+PRESETS["mini-photo"] = replace(
+    PRESETS["mini"],
+    preset="mini-photo",
+    epochs=24,
+    model=replace(PRESETS["mini"].model, family="mini-photo", guidance=1),
+    prompts=PromptConfig(curriculum_epochs=0),
+    sampling=SamplingConfig(groups=4, group_size=16, micro_batch=16, size=PHOTO_SIZE, steps=10),
+    faces=FaceConfig("buffalo_sc"),
+    quality=QualityConfig(None),
+    optimizer=OptimizerConfig(learning_rate=1e-3, ema=0.8),
+    evaluation=EvaluationConfig(
+        every=8, validation_pictures=48, test_pictures=240, size=PHOTO_SIZE, steps=10, micro_batch=16, quality=None
+    ),
+)
+
+
+def paper(config: Config) -> Config:
+    """The presets' own settings. On the miniature, its best rate is twice that of the others."""
+    return (
+        replace(config, optimizer=replace(config.optimizer, learning_rate=1e-2)) if config.preset == "mini" else config
+    )
+
+
+def fast(config: Config) -> Config:
+    """Short rollouts that explore and train on two steps, and rewards that see a repeated face and resist cheating."""
+    is_mini = config.model.family in CARTOONS
+    return replace(
+        config,
+        sampling=replace(config.sampling, steps=FAST_STEPS.get(config.preset, 6)),
+        faces=config.faces if is_mini else FaceConfig(FAST_PACKS.get(config.preset, "buffalo_l"), "thorough"),
+        reward=RewardConfig(
+            RewardWeights(intra=0.5, group=0.6, count=0.5, quality=0.3),
+            group_term="nearest",
+            discount_missing=True,
+            grain_penalty=0 if is_mini else 0.25,  # the miniature's decoder cannot draw grain
+        ),
+        grpo=replace(config.grpo, window=2),
+    )
+
+
+def sft(config: Config) -> Config:
+    return replace(config, objective="sft")
+
+
+def adpo(config: Config) -> Config:
+    """The ADPO paper's 2,000 updates of two pairs, from four candidates a prompt, sampled as they are evaluated."""
+    evaluation, is_mini = config.evaluation, config.model.family in CARTOONS
+    updates = 50
+    return replace(
+        config,
+        objective="adpo",
+        epochs=16 if is_mini else 40,
+        sampling=replace(
+            config.sampling, groups=2 * updates, group_size=4, size=evaluation.size, steps=evaluation.steps
+        ),
+        faces=config.faces if is_mini else replace(config.faces, mode="thorough"),
+        optimizer=OptimizerConfig(
+            "adafactor", 5e-4 if is_mini else 1e-5, warmup_share=0.25, updates=updates, weight_decay=0, ema=0
+        ),
+        evaluation=replace(evaluation, every=4 if is_mini else 5, test_pictures=240, quality=None),
+    )
+
+
+RECIPES = {"paper": paper, "fast": fast, "sft": sft, "adpo": adpo}
+
+
+def defaults(preset: PresetName, recipe: RecipeName | None = None) -> Config:
+    recipe = recipe or PRESETS[preset].recipe
+    return RECIPES[recipe](replace(PRESETS[preset], recipe=recipe))
+
+
+def miniature_conflicts(config: Config) -> Iterator[str]:
+    """Yield what is wrong with a config for a miniature, or with one that takes a miniature's parts."""
+    family, scorers = config.model.family, (config.faces.pack, config.quality.model, config.evaluation.quality)
+    if family in MINIATURES and {config.sampling.size, config.evaluation.size} != {
+        size := PRESETS[family].sampling.size
+    }:
+        yield f"The miniature draws only at {size} px."
+    if config.model.vae and family != "mini-photo":
+        yield "A VAE of your own is for mini-photo. The other presets take theirs from the model's source."
+    if family not in CARTOONS and "mini" in (*scorers, config.adpo.judge.model):
+        yield "The scorers named mini can read only the miniature's pictures."
+
+
+def caveats_of(preset: str) -> list[str]:
+    """Return what a reader of a preset's metrics must also know."""
+    return [MINIATURE_CAVEAT] * (preset in MINIATURES)
+
+
+def scoring_pack(preset: str | None) -> str:
+    """Return the face pack with which `score` measures a preset's images, unless the user names one."""
+    return PRESETS[preset].faces.pack if preset in MINIATURES else DEFAULT_PACK

@@ -1,0 +1,147 @@
+"""What `generate` is to draw, and whether its folder can take that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from disco_core.errors import DiscoError
+from disco_core.files import write_json
+from disco_core.lora import Lora, find_lora, read_lora
+from disco_core.lora.portable import lora_digest
+from training.common import batched
+from training.common.folders import OutputFolder
+from training.common.paths import printable
+from training.config.presets import caveats_of, defaults, miniature_conflicts
+from training.config.schema import Config, EvaluationConfig, ModelConfig
+from training.families import FAMILIES
+from training.policies import ModelSkeleton
+from training.prompts import Prompt, read_prompts, write_prompts
+from training.prompts.references import checked_contents, prompts_digest, resolve_paths
+from training.session.model import check_model
+
+from ..geneval2 import read_geneval2, write_image_paths
+from ..options import GenerateOptions
+from ..records import GENERATION, PROMPTS, public_source, read_generation
+from ..testbench import read_testbench
+
+Part = TypeVar("Part", ModelConfig, EvaluationConfig)
+# Savings of memory that change the pictures, so that a folder keeps those that it began with.
+LASTING_SAVINGS = ("quantised", "tiled_decoding")
+
+
+@dataclass(frozen=True)
+class GenerationPlan:
+    config: Config
+    prompts: list[Prompt]  # one for each picture, with its file; the index is the seed
+    conditions: list[Prompt]  # the same as the model gets them: with references that open, or with none
+    lora: Lora
+    skeleton: ModelSkeleton
+    record: dict[str, Any]
+
+    def with_savings(self, config: Config) -> "GenerationPlan":
+        settings = self.record["settings"] | {name: getattr(config.model, name) or None for name in LASTING_SAVINGS}
+        return replace(self, config=config, record=self.record | {"settings": settings})
+
+    def path(self, index: int) -> Path:
+        return self.config.folder / str(self.prompts[index].file)
+
+    def unfinished_batches(self) -> list[Sequence[int]]:
+        """A batch is drawn whole even if it lacks one picture, since another shape would round differently."""
+        batches = batched(range(len(self.prompts)), self.config.evaluation.micro_batch)
+        return [batch for batch in batches if not all(self.path(index).exists() for index in batch)]
+
+    @property
+    def folder(self) -> OutputFolder:
+        return _output_folder(self.config.folder)
+
+    def check_folder(self) -> None:
+        """Refuse a folder that holds anything but this very set."""
+        if saved := self.folder.check():
+            self.folder.refuse_changes(saved["settings"], self.record["settings"])
+
+    def write(self) -> None:
+        write_json(self.config.folder / GENERATION.file, self.record)
+        if self.record["benchmark"] == "geneval2":
+            write_image_paths(self.config.folder, self.prompts)
+        else:
+            write_prompts(self.config.folder / PROMPTS, self.prompts)
+
+
+def plan_generation(options: GenerateOptions) -> GenerationPlan:
+    config = _config(options)
+    asked = _prompts(options, config)
+    lora = {} if options.lora is None else read_lora(find_lora(options.lora), options.lora_alpha)
+    repeated = islice(cycle(asked), options.pictures or len(asked))
+    prompts = [replace(prompt, file=f"{index}.png") for index, prompt in enumerate(repeated)]
+    skeleton = check_model(config)
+    conditions = _conditions(options, prompts, skeleton.policy.takes_references)
+    references = checked_contents(conditions)
+    record = (
+        GENERATION.header
+        | {
+            "preset": config.preset,
+            "miniature": bool(caveats_of(config.preset)),
+            "benchmark": "geneval2" if options.geneval2 else "testbench" if options.testbench else None,
+            "lora": options.lora and printable(Path(options.lora).name),
+            "quality": config.evaluation.quality,
+            "settings": {  # all that decides the pictures
+                "source": public_source(config.model.source),
+                **{name: getattr(config.model, name) for name in ("precision", "guidance", "text_tokens")},
+                "size": config.evaluation.size,
+                "steps": config.evaluation.steps,
+                "pictures": len(prompts),
+                "prompts": prompts_digest(conditions, references)[:16],
+                "reference_size": config.model.reference_size if references else None,
+                "lora": lora_digest(lora)[:16] if lora else None,
+            },
+        }
+    )
+    plan = GenerationPlan(config, prompts, conditions, lora, skeleton, record).with_savings(config)
+    plan.check_folder()
+    return plan
+
+
+def _config(options: GenerateOptions) -> Config:
+    preset = defaults(options.preset)
+    model = _overridden(preset.model, options, "source", "vae", "guidance", "text_tokens", "reference_size")
+    evaluation = _overridden(preset.evaluation, options, "size", "steps", "micro_batch")
+    if saved := _output_folder(options.output).check():
+        begun: dict[str, Any] = {name: bool(saved["settings"].get(name)) for name in LASTING_SAVINGS}
+        model = replace(model, **begun)
+    model = _overridden(replace(model, gradient_checkpointing=False, offload_latents=False), options, "quantised")
+    config = replace(preset, output=options.output, memory_gb=options.memory_gb, model=model, evaluation=evaluation)
+    if problem := next(miniature_conflicts(config), None):
+        raise DiscoError(problem)
+    return config
+
+
+def _output_folder(path: Path) -> OutputFolder:
+    return OutputFolder(path, read_generation, work=["*.png"])
+
+
+def _conditions(options: GenerateOptions, prompts: list[Prompt], takes_references: bool) -> list[Prompt]:
+    if options.references and not takes_references:
+        raise DiscoError(f"{options.preset} draws from text alone. Leave out --references, or choose flux2-klein.")
+    file = options.prompts or options.testbench
+    if file is None or options.text_only or not takes_references:
+        return [replace(prompt, references=()) for prompt in prompts]
+    # TestBench keeps its list in data/, and starts its paths one folder up.
+    return resolve_paths(
+        prompts, options.references or (file.absolute().parent.parent if options.testbench else file.parent)
+    )
+
+
+def _overridden(part: Part, options: GenerateOptions, *names: str) -> Part:
+    return replace(part, **{name: value for name in names if (value := getattr(options, name)) is not None})
+
+
+def _prompts(options: GenerateOptions, config: Config) -> list[Prompt]:
+    if options.geneval2:
+        return read_geneval2(options.geneval2)
+    if options.testbench:
+        return [case.prompt for case in read_testbench(options.testbench)]
+    if options.prompts:
+        return read_prompts(options.prompts)
+    return [replace(prompt, references=()) for prompt in FAMILIES[config.model.family].prompts("test")]

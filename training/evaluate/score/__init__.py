@@ -1,0 +1,166 @@
+"""The `score` command."""
+
+import heapq
+import json
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from disco_core.errors import DiscoError
+from disco_core.faces.measurement import LEAST_JUDGED_WIDTH
+from disco_core.files import atomic, remove, write_json, write_private
+from training.common.cache import CACHE_FILE, open_cache
+from training.common.folders import OutputFolder
+from training.common.pages import render
+from training.common.paths import find_pictures, printable, public_way
+from training.config.presets import MINIATURE_CAVEAT, scoring_pack
+from training.judge import load_judge
+from training.scorers import reads_cartoons
+
+from .. import wording
+from ..charts import by_people_chart
+from ..options import ScoreOptions
+from ..records import PICTURES_NOTE, ROWS, SUMMARY, read_generation
+from ..testbench import KINDS
+from ..thumbnails import make_thumbnails, severity
+from .entries import Entry, list_entries
+from .judged import action_metric, body_type_metric
+from .measure import CachedMetric, CachedMetrics, measure_all
+from .metrics import clothing_metric, face_metric, identity_metric, quality_metric
+from .results import REPEATED_IDENTITIES, Results
+
+REPORT = "report.html"
+MOST_TILES = 96
+
+
+def score(options: ScoreOptions) -> dict[str, Any]:
+    """Measure the folder, write the three files, print the metrics and return the summary."""
+    pictures, generation = find_pictures(options.folder), read_generation(options.folder)
+    entries = list_entries(options, pictures, generation)
+    _check_output(options.output)
+    metrics = _metrics(options, entries, generation or {})
+    thresholds = options.thresholds(metrics["faces"].model["embedder"])
+    with open_cache(options.cache or options.output / CACHE_FILE) as cache:
+        results = Results(measure_all(tqdm(entries, "Scoring", unit="picture"), metrics, cache), options, thresholds)
+
+    summary = SUMMARY.header | results.summary() | _describe(metrics, generation)
+    summary["unlisted"] = sorted(pictures.keys() - {entry.file for entry in entries})
+    summary["folder"] = _note_folder(options.folder, options.output)
+    _write(options.output, map(results.full_row, range(len(entries))), summary, _render_report(results, summary))
+    _print_metrics(summary, options.output)
+    return summary
+
+
+def _metrics(options: ScoreOptions, entries: Sequence[Entry], generation: dict[str, Any]) -> CachedMetrics:
+    """Each one named here is cached, and reaches every table and chart if its values are numbers."""
+    pack = options.face_pack or scoring_pack(generation.get("preset"))
+    usual = generation.get("quality", "hpsv2.1" if options.testbench else None)
+    names = options.quality if options.quality is not None else tuple(filter(None, [usual]))
+    if names and (bare := next((entry for entry in entries if entry.prompt is None), None)):
+        cause = bare.doubt or "It holds none."
+        raise DiscoError(f"{names[0]} needs each picture's prompt, so give --prompts. {bare.file}: {cause}")
+    faces = face_metric(pack, options)
+    chosen = {"faces": faces}
+    if options.references:
+        chosen["identity_similarity"] = identity_metric(options.references, entries, pack, options, faces)
+    if options.judge.model:
+        chosen |= _judged(options, faces)
+    if options.clothing:
+        chosen["clothing_similarity"] = clothing_metric(options, faces)
+    return chosen | {name: quality_metric(options.quality_config(name), options.device) for name in names}
+
+
+def _judged(options: ScoreOptions, faces: CachedMetric) -> CachedMetrics:
+    judge = load_judge(options.judge, options.device)
+    chosen = {f"action_{kind}": action_metric(judge, kind, options.ask_again) for kind in KINDS if options.testbench}
+    if options.body_types:
+        chosen["body_type_similarity"] = body_type_metric(judge, faces, options.ask_again)
+    return chosen
+
+
+def _describe(metrics: CachedMetrics, generation: dict[str, Any] | None) -> dict[str, Any]:
+    faces = metrics["faces"]
+    return {
+        "miniature": reads_cartoons(faces.model) or bool(generation and generation["miniature"]),
+        "generation": generation,
+        "models": {**faces.runtime, "detector": faces.model["detector"], "embedder": faces.model["embedder"]},
+        "mode": faces.model["mode"],
+        "min_face_size": faces.model["min_face_size"],
+        "scorers": {name: each.model for name, each in metrics.items() if each is not faces},
+    }
+
+
+def _note_folder(folder: Path, output: Path) -> str:
+    """Let `compare` find the images: by a relative path that survives a move, or else by a note that stays private."""
+    if way := public_way(folder, output):
+        remove(output / PICTURES_NOTE)
+        return way
+    write_private(output / PICTURES_NOTE, printable(folder.resolve()))
+    return printable(folder.resolve().name)
+
+
+def _check_output(output: Path) -> None:
+    """Fail before the long part if the results could not be written, or would replace someone else's files."""
+    OutputFolder(output, SUMMARY.find, [SUMMARY.file, ROWS, REPORT]).check()
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output).close()
+    except OSError as error:
+        raise DiscoError(f"Cannot write to the folder {output}: {error.strerror}.") from None
+
+
+def _write(output: Path, rows: Iterable[dict[str, Any]], summary: dict[str, Any], report: str) -> None:
+    """No file is replaced until all three are written, so a full disk leaves the earlier results whole."""
+    with atomic(output / ROWS) as rows_file, atomic(output / REPORT) as report_file:
+        with rows_file.open("w", encoding="utf-8", newline="\n") as lines:
+            lines.writelines(json.dumps(row, ensure_ascii=False, allow_nan=False) + "\n" for row in rows)
+        report_file.write_text(report, encoding="utf-8")
+        write_json(output / SUMMARY.file, summary)
+
+
+def _render_report(results: Results, summary: dict[str, Any]) -> str:
+    rows, folder = results.rows, results.options.folder
+    measured = {row["file"]: index for index, row in enumerate(rows) if not row["error"]}
+    worst = heapq.nlargest(MOST_TILES, measured, key=lambda file: severity(rows[measured[file]]))
+    # Reading these few again keeps thumbnails of all the rest out of memory.
+    shown = make_thumbnails(folder, summary, lambda file: results.full_row(measured[file]), worst, REPEATED_IDENTITIES)
+    no_head_count = set(summary["without_head_count"])
+    troubles = [(row["file"], row["error"]) for row in rows if row["error"]]
+    troubles += [(file, "No prompt names it.") for file in summary["unlisted"]]
+    troubles += [
+        (row["file"], row["doubt"] or "It holds no prompt.")
+        for row in rows
+        if row["doubt"] or row["file"] in no_head_count
+    ]
+    return render(
+        "score.html",
+        folder=printable(folder.resolve().name),
+        summary=summary,
+        wording=wording,
+        cartoons=reads_cartoons(summary["models"]),
+        notices=[MINIATURE_CAVEAT] * summary["miniature"],
+        chart=by_people_chart([summary], list(summary["intervals"])),
+        repeated=shown.repeated,
+        tiles=shown.tiles,
+        troubles=troubles,
+        most_listed=wording.MOST_LISTED,
+        least_judged_width=LEAST_JUDGED_WIDTH,
+    )
+
+
+def _print_metrics(summary: dict[str, Any], output: Path) -> None:
+    shown = {
+        wording.title(name): wording.inline(name, estimate) if estimate else "needs --people or --prompts"
+        for name, estimate in summary["intervals"].items()
+    }
+    shown["With look-alikes"] = f"{summary['with_lookalikes']:,} of {summary['measured']:,} pictures"
+    print("Metrics are in percent, with 95% intervals.")
+    for title, figure in shown.items():
+        print(f"{title:<24}{figure}")
+    notes = (
+        [MINIATURE_CAVEAT] * summary["miniature"] + wording.directions(summary["quality"]) + wording.caveats(summary)
+    )
+    print(*notes, f"Report: {printable(output / REPORT)}", sep="\n")

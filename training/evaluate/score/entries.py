@@ -1,0 +1,126 @@
+"""What was asked of each image: by the options, by `generate`, or by the image's own metadata."""
+
+import os
+import posixpath
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from disco_core.errors import DiscoError
+from disco_core.headcount import people_in
+from training.common.paths import printable
+from training.prompts import Prompt, read_prompts
+
+from ..geneval2 import IMAGE_PATHS
+from ..options import ScoreOptions
+from ..records import PROMPTS
+from ..testbench import read_testbench
+from .comfy_prompt import prompt_in_picture
+
+_ADD_FILES = 'Give each prompt a "file", or name the pictures 0.png, 1.png and so on, in one folder.'
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A picture that is, or should be, in the folder."""
+
+    file: str  # relative to the folder, with forward slashes
+    path: Path | None  # None when the picture is missing
+    people: int | None = None
+    prompt: str | None = None
+    tag: str | None = None
+    doubt: str | None = None  # why the prompt or the head count could not be read from the picture
+    references: tuple[str, ...] = ()  # pictures of the people who were asked for
+    questions: tuple[str, ...] = ()  # for the judge
+
+    def without_path(self, error: Exception) -> str:
+        """Return an error's text with the image's name in place of its path, since reports get shared."""
+        return printable(str(error).replace(str(self.path), self.file).replace(repr(str(self.path)), self.file))
+
+
+def list_entries(options: ScoreOptions, pictures: dict[str, Path], generation: dict[str, Any] | None) -> list[Entry]:
+    if generation and generation["benchmark"] == "geneval2":
+        raise DiscoError(f"GenEval2 has its own scorer. Give it {options.folder / IMAGE_PATHS}.")
+    if options.testbench:
+        if generation and generation["benchmark"] != "testbench":
+            raise DiscoError(f"{options.folder} was not drawn with --testbench, so it shows other prompts.")
+        cases = read_testbench(options.testbench)
+        entries = match_prompts(options.folder, pictures, [case.prompt for case in cases])
+        return [replace(entry, questions=case.questions) for entry, case in zip(entries, cases, strict=True)]
+    if options.prompts or generation:
+        entries = match_prompts(options.folder, pictures, read_prompts(options.prompts or options.folder / PROMPTS))
+        return [replace(entry, people=options.people or entry.people) for entry in entries]
+    return [_from_metadata(Entry(file, path, options.people), path) for file, path in pictures.items()]
+
+
+def _from_metadata(entry: Entry, path: Path) -> Entry:
+    try:
+        entry = replace(entry, prompt=prompt_in_picture(path))
+        return replace(entry, people=people_in(entry.prompt)) if entry.prompt and not entry.people else entry
+    except DiscoError as doubt:
+        return replace(entry, doubt=entry.without_path(doubt))
+
+
+def match_prompts(folder: Path, pictures: dict[str, Path], prompts: Sequence[Prompt]) -> list[Entry]:
+    """An entry for each prompt, or for each picture when there is a single prompt that names none."""
+    named = [prompt.file for prompt in prompts if prompt.file]
+    if len(named) == len(prompts):
+        files = _match_names(folder, list(pictures), named)
+    elif named:
+        nameless = next(prompt for prompt in prompts if not prompt.file)
+        raise DiscoError(f'Some prompts have a "file", but "{nameless.prompt:.60}" has none. Give all or none.')
+    elif len(prompts) == 1:
+        files, prompts = list(pictures), [prompts[0]] * len(pictures)
+    else:
+        files = _match_numbers(list(pictures), len(prompts))
+    return [
+        Entry(file, pictures.get(file), prompt.people, prompt.prompt, prompt.tag, references=prompt.references)
+        for file, prompt in zip(files, prompts, strict=True)
+    ]
+
+
+def _match_names(folder: Path, present: list[str], named: list[str]) -> list[str]:
+    """The picture that each name means, as Windows and macOS would take it. One that means none stays as it is."""
+    spellings = defaultdict(list)
+    for file in present:
+        spellings[_folded(file)].append(file)
+    inside = _folded(os.path.abspath(folder)) + "/"  # noqa: PTH100 - links must stay as the user wrote them
+    files = []
+    for name in named:
+        found = spellings.get(_folded(name).removeprefix(inside), [])
+        if len(found) > 1 and name not in found:
+            raise DiscoError(f'"{name}" in the prompts could be {" or ".join(found)}.')
+        files.append(found[0] if len(found) == 1 else name)
+    if set(present).isdisjoint(files):
+        raise DiscoError(f'No "file" of the prompts is in {folder}: they name {named[0]}, and it holds {present[0]}.')
+    if twice := [file for file, times in Counter(files).items() if times > 1]:
+        raise DiscoError(f"More than one prompt names {twice[0]}.")
+    return files
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", posixpath.normpath(name.replace("\\", "/"))).casefold()
+
+
+def _match_numbers(present: list[str], prompts: int) -> list[str]:
+    """The picture numbered as each prompt, counting from 0 or from 1, whichever alone fits."""
+    numbered: dict[int, str] = {}
+    for file in present:
+        path = Path(file)
+        if not path.stem.isdecimal() or path.parent != Path(present[0]).parent:
+            raise DiscoError(f"Cannot tell which prompt {file} was made from. {_ADD_FILES}")
+        if (earlier := numbered.setdefault(int(path.stem), file)) != file:
+            raise DiscoError(f"{earlier} and {file} have the same number. {_ADD_FILES}")
+    least, most = min(numbered), max(numbered)
+    firsts = [first for first in (0, 1) if first <= least and most < first + prompts]
+    if len(firsts) != 1:
+        doubt = "could count from 0 or from 1" if firsts else f"do not fit {prompts:,} prompts"
+        raise DiscoError(f"Pictures numbered {least} to {most} {doubt}. {_ADD_FILES}")
+    example = Path(numbered[least])
+    return [
+        numbered.get(number) or example.with_stem(str(number).zfill(len(example.stem))).as_posix()
+        for number in range(firsts[0], firsts[0] + prompts)
+    ]

@@ -1,0 +1,107 @@
+"""What `score` can measure with a model: faces, identity, clothes and quality."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from disco_core.clothing import ClothingEmbedder
+from disco_core.devices import choose_device
+from disco_core.errors import DiscoError
+from disco_core.faces import Faces
+from disco_core.files import file_sha256
+from disco_core.images import read_picture
+from disco_core.matching import identity_similarity, match_references, subject
+from disco_core.similarity import pair_similarities
+from training.config.schema import FaceConfig, QualityConfig
+from training.scorers import VERSIONS, FaceSpec, QualitySpec
+
+from ..options import ScoreOptions
+from .entries import Entry
+from .measure import CachedMetric, Measurement
+
+_FACE_COLUMNS = np.cumsum([4, 1, 10])  # boxes, confidence and landmarks; the rest is the embedding
+_REFERENCES_KEPT = 8192
+
+
+def face_metric(pack: str, options: ScoreOptions) -> CachedMetric:
+    scorer = FaceSpec(FaceConfig(pack, options.mode, options.engine), options.min_face_size).load(options.device)
+    return CachedMetric(
+        lambda pictures, known: scorer.analyse(pictures),
+        scorer.model | {"min_face_size": options.min_face_size},
+        scorer.runtime,
+        dump=_dump_faces,
+        load=lambda kept: _load_faces(kept, scorer.model["embedder"], scorer.model["mode"]),
+    )
+
+
+def quality_metric(config: QualityConfig, device_name: str) -> CachedMetric:
+    """The model loads when an image first needs it, which on a rerun is never."""
+    spec, device = QualitySpec(config), choose_device(device_name)
+    scorer, (weights, runtime) = cache(lambda: spec.load(device)), spec.identify(device)
+
+    def measure(pictures: Sequence[Tensor], known: Sequence[Measurement]) -> list[float]:
+        return scorer()(pictures, [str(each.entry.prompt) for each in known]).tolist()
+
+    return CachedMetric(measure, {"weights": weights}, runtime, question=lambda entry: entry.prompt)
+
+
+def clothing_metric(options: ScoreOptions, faces: CachedMetric) -> CachedMetric:
+    """The mean similarity of an image's pairs of torsos. One that shows fewer than two has no value."""
+    embedder = ClothingEmbedder(options.clothing_model, choose_device(options.device))
+
+    def similarity(picture: Tensor, known: Measurement) -> float | None:
+        clothes = embedder(picture, known.values["faces"])
+        return float(pair_similarities(clothes.embeddings).mean()) if len(clothes) > 1 else None
+
+    runtime = {"faces": [faces.model, faces.runtime], "device": embedder.device.type, "code": VERSIONS["clothing"]}
+    return CachedMetric(lambda pictures, known: map(similarity, pictures, known), {"weights": embedder.id}, runtime)
+
+
+def identity_metric(
+    folder: Path, entries: Sequence[Entry], pack: str, options: ScoreOptions, faces: CachedMetric
+) -> CachedMetric:
+    _check_references(folder, entries)
+    # References are close-ups, which the paper's single pass can miss.
+    finder = FaceSpec(FaceConfig(pack, "thorough", options.engine)).load(options.device)
+
+    @lru_cache(_REFERENCES_KEPT)
+    def person(name: str) -> Faces:
+        return subject(finder.analyse([read_picture(folder / name)])[0], f"the reference {folder / name}")
+
+    def similarity(known: Measurement) -> float:
+        return identity_similarity(match_references(list(map(person, known.entry.references)), known.values["faces"]))
+
+    return CachedMetric(
+        lambda pictures, known: map(similarity, known),
+        {"embedder": faces.model["embedder"]},
+        {"faces": [faces.model, faces.runtime], "code": VERSIONS["identity"]},
+        question=lambda entry: [file_sha256(folder / name) for name in entry.references],
+    )
+
+
+def _check_references(folder: Path, entries: Sequence[Entry]) -> None:
+    for entry in entries:
+        if not entry.references:
+            raise DiscoError(f'--references needs --testbench, or "references" in every prompt. {entry.file} has none.')
+        if absent := [name for name in entry.references if entry.path and not (folder / name).is_file()]:
+            raise DiscoError(
+                f"The reference {folder / absent[0]} is missing. --references is the folder at which such paths start."
+            )
+
+
+def _dump_faces(faces: Faces) -> bytes:
+    """The embeddings' length, then a row for each face, all in float32."""
+    table = np.hstack([faces.boxes, faces.confidence[:, None], faces.landmarks.reshape(-1, 10), faces.embeddings])
+    return np.append(faces.embeddings.shape[1], table).astype("<f4").tobytes()
+
+
+def _load_faces(kept: bytes, embedder: str, mode: str) -> Faces:
+    numbers = np.frombuffer(kept, "<f4")
+    table = numbers[1:].reshape(-1, _FACE_COLUMNS[-1] + int(numbers[0]))
+    boxes, confidence, landmarks, embeddings = np.split(table, _FACE_COLUMNS, axis=1)
+    return Faces(
+        boxes.copy(), confidence.flatten(), landmarks.reshape(-1, 5, 2).copy(), embeddings.copy(), embedder, mode
+    )

@@ -1,0 +1,130 @@
+"""Pictures for the pages: tiles with their faces marked, and rows of one person's faces."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from disco_core.files import file_sha256
+from disco_core.images import as_pil, read_picture
+from training.common.pages import data_uri
+from training.common.paths import original
+from training.scorers import reads_cartoons
+
+from .estimates import Row
+
+_TILE_SIDE = 560
+_CROP_SIDE = 112
+_DECODERS = 4
+
+
+class Look(NamedTuple):
+    margin: float  # around a face's box, as a share of its size
+    kind: str  # of file
+
+
+_PHOTOGRAPH = Look(0.1, "jpeg")  # the margin keeps a thick frame off a small face
+_CARTOON = Look(-0.02, "png")  # its boxes touch each other, and JPEG would smear its few pixels
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A face's frame, in percent of the picture."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+    kind: str  # duplicate, lookalike or distinct
+    label: str  # the letter shared by faces that look alike, and "?" when too small to judge
+
+
+def severity(row: Row) -> tuple[bool, bool, bool, bool, float]:
+    """Sorts measured pictures from best to worst."""
+    miscounted = row["count_correct"] is False or row["faces"] == 0
+    return row["duplicate"], row["lookalike"], miscounted, row["too_small"] > 0, row["max_similarity"] or 0
+
+
+class Thumbnails(NamedTuple):
+    tiles: list[Row]
+    repeated: list[Row]  # the most repeated identities, with a crop of each example whose picture is still there
+
+
+def make_thumbnails(
+    folder: Path, summary: dict[str, Any], row_of: Callable[[str], Row], tiled: Sequence[str], identities: int
+) -> Thumbnails:
+    """Tiles of these files, and so many of the summary's identities. Each picture is read once, and let go."""
+    look, repeated = (
+        _CARTOON if reads_cartoons(summary["models"]) else _PHOTOGRAPH,
+        summary["repeated"][:identities],
+    )
+    examples = [[(each["file"], each["face"]) for each in identity["examples"]] for identity in repeated]
+    tiles: dict[str, Row] = {}
+    crops: dict[tuple[str, int], str] = {}
+
+    def cut(file: str) -> None:
+        picture = _open(folder, row := row_of(file))
+        if file in tiled:
+            tiles[file] = _tile(picture, row, look)
+        if picture:
+            faces = (face for own, face in chain(*examples) if own == file)
+            crops.update({(file, face): _face(picture, row["boxes"][face], look) for face in faces})
+
+    with ThreadPoolExecutor(_DECODERS) as decoders:
+        list(decoders.map(cut, {*tiled, *(file for file, _ in chain(*examples))}))
+    shown = [[(file, crops[file, face]) for file, face in own if (file, face) in crops] for own in examples]
+    return Thumbnails(
+        [tiles[file] for file in tiled],
+        [identity | {"crops": own} for identity, own in zip(repeated, shown, strict=True)],
+    )
+
+
+def _tile(picture: Image.Image | None, row: Row, look: Look) -> Row:
+    if picture is None:
+        return row | {"source": None}
+    return row | {
+        "source": data_uri(picture, _TILE_SIDE, look.kind),
+        "aspect": picture.width / picture.height,
+        "marks": face_marks(row, picture.size, look.margin),
+        "pair": [_face(picture, row["boxes"][face], look) for face in row["closest"]],
+    }
+
+
+def face_marks(row: Row, size: tuple[int, int], margin: float = _PHOTOGRAPH.margin) -> list[Mark]:
+    letters = {face: _letters(number) for number, group in enumerate(row["alike"]) for face in group}
+    duplicates = {face for group in row["same"] for face in group}
+    boxes = np.reshape(row["boxes"], (-1, 4))
+    margins = margin * (boxes[:, 2:] - boxes[:, :2])
+    frames = (100 * (boxes + np.hstack([-margins, margins])) / np.tile(size, 2)).clip(0, 100).tolist()
+    marks = []
+    for face, (left, top, right, bottom) in enumerate(frames):
+        kind = "duplicate" if face in duplicates else "lookalike" if face in letters else "distinct"
+        label = letters.get(face, "") + ("?" if face in row["small"] else "")
+        marks.append(Mark(left, top, right - left, bottom - top, kind, label))
+    return marks
+
+
+def _open(folder: Path, row: Row) -> Image.Image | None:
+    """The picture, unless it is gone or is no longer the one that was measured."""
+    path = folder / original(row["file"])
+    if row["error"] or not path.is_file() or file_sha256(path) != row["sha256"]:
+        return None
+    return as_pil(read_picture(path))
+
+
+def _letters(number: int) -> str:
+    lap, letter = divmod(number, len(ascii_uppercase))
+    return ascii_uppercase[letter] + str(lap or "")
+
+
+def _face(picture: Image.Image, box: Sequence[int], look: Look) -> str:
+    left, top, right, bottom = box
+    x, y, half = (left + right) / 2, (top + bottom) / 2, max(right - left, bottom - top, 2) * (0.5 + look.margin)
+    crop = picture.crop((round(x - half), round(y - half), round(x + half), round(y + half)))
+    return data_uri(crop, _CROP_SIDE, look.kind)

@@ -1,0 +1,196 @@
+"""DisCo (Borse et al., arXiv:2510.01399): the right number of different people, learned from fresh groups."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from itertools import takewhile
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from disco_core.clothing import ClothingEmbedder
+from disco_core.errors import DiscoError
+from disco_core.faces import FaceAnalyser, Faces
+from disco_core.metrics import COUNT, GIS, METRIC_TITLES, UNIQUE, set_metrics
+from disco_core.quality import QualityScorer
+from disco_core.rewards import RewardWeights, clothing_terms, face_terms, total_reward
+from disco_core.similarity import clusters, max_similarity
+from training.common.randomness import Stream, numpy_generator
+from training.config.schema import QualityConfig, RewardConfig
+from training.objectives import Objective
+from training.objectives.grpo import Grpo
+from training.objectives.sft import Sft
+from training.output.checkpoint import Row, Source
+from training.output.report import ReportLayout
+from training.policies import Policy
+from training.policies.adapter import Adapter
+from training.prompts import Prompt
+from training.scorers import ClothingSpec, FaceSpec, QualitySpec, ScorerSpec
+from training.trainer.curriculum import Curriculum
+from training.trainer.groups import Group, GroupSource, Sampler, Scores
+from training.trainer.learner import Learner
+
+from .base import Scorers, Task
+
+MOST_IMAGES_WITHOUT_A_FACE = 200  # in a row, over whole epochs
+TERMS = [term.name for term in fields(RewardWeights)]
+PANELS = {
+    "Validation, %": [f"eval.{name}" for name in METRIC_TITLES],
+    "Reward terms": [f"reward/{term}" for term in TERMS],
+    "Weighted spread within a group": [f"spread/{term}" for term in TERMS],
+    "Validation quality": ["eval.quality"],
+    "KL from the base model": ["kl"],
+    "Gradient norm": ["gradient_norm"],
+}
+SHORT_NAMES = dict(zip(METRIC_TITLES, ("count", "UFA", "GIS"), strict=True))
+
+
+@dataclass
+class GroupScorer:
+    """Measures a group's images, and gives them DisCo's reward."""
+
+    faces: FaceAnalyser
+    quality: QualityScorer | None
+    config: RewardConfig
+    clothing: ClothingEmbedder | None = None
+
+    def __call__(self, images: Tensor, prompt: Prompt) -> Scores:
+        config, group, people = self.config, self.faces(images), [prompt.people] * len(images)
+        diversity = config.aggregation, config.group_term
+        terms = face_terms(images, group, people, *diversity, config.discount_missing, config.grain_penalty)
+        if self.clothing:
+            terms |= clothing_terms(list(map(self.clothing, images, group)), people, *diversity)
+        if self.quality:
+            terms["quality"] = self.quality.reward_scale * self.quality(images, [prompt.prompt] * len(images))
+        rewards = total_reward(terms, config.weights)
+        metrics = {"reward": rewards.mean(), "faces": fmean(map(len, group))}
+        for name, values in terms.items():
+            # Only differences within a group teach, so the weighted standard deviation is a term's real say.
+            std = total_reward({name: values}, config.weights).std()
+            metrics |= {f"reward/{name}": values.mean(), f"spread/{name}": std}
+        return Scores(rewards, metrics)
+
+
+@dataclass
+class GroupEvalScorer:
+    """Gives the paper's three metrics, and the mean quality."""
+
+    faces: FaceAnalyser
+    quality: QualityScorer | None
+
+    def measure(self, images: Tensor, prompts: Sequence[Prompt]) -> list[tuple[Faces, float]]:
+        scores = self.quality(images, [prompt.prompt for prompt in prompts]) if self.quality else np.zeros(len(images))
+        return list(zip(self.faces(images), scores.tolist(), strict=True))
+
+    def summarise(self, measurements: Sequence[tuple[Faces, float]], prompts: Sequence[Prompt]) -> dict[str, float]:
+        found, scores = zip(*measurements, strict=True)
+        metrics = set_metrics(found, [prompt.people for prompt in prompts])
+        return metrics | ({"quality": fmean(scores)} if self.quality else {})
+
+    def caption(self, measurement: tuple[Faces, float], prompt: Prompt) -> dict[str, Any]:
+        faces, _ = measurement
+        duplicates = clusters(faces.embeddings, faces.thresholds.duplicate)
+        return {
+            "people": prompt.people,
+            "faces": len(faces),
+            "max_similarity": max_similarity(faces),
+            "duplicates": [faces.boxes[same].round().tolist() for same in duplicates],
+        }
+
+
+@dataclass
+class FreshGroups:
+    sampler: Sampler
+    curriculum: Curriculum
+
+    def prepare(self) -> dict[str, float]:
+        return {}
+
+    def group(self, epoch: int, index: int) -> Group:
+        prompt = self.curriculum.draw(epoch, numpy_generator(self.sampler.config.seed, Stream.PROMPT, epoch, index))
+        return self.sampler.sample(prompt, epoch, index)
+
+    def trial(self, prompt: Prompt, size: int) -> Group:
+        return self.sampler.sample(prompt, 0, 0, size)
+
+
+class DiscoTask(Task):
+    @property
+    def scorer_specs(self) -> list[ScorerSpec]:
+        return list(dict.fromkeys(filter(None, [FaceSpec(self.config.faces), self._clothing, *self._qualities])))
+
+    @property
+    def layout(self) -> ReportLayout:
+        titles = METRIC_TITLES | {"quality": f"Quality ({self.config.evaluation.quality})"}
+        return ReportLayout("task_disco.html", titles, SHORT_NAMES, PANELS, digits=1, progress="reward")
+
+    def check(self, prompts: Sequence[Prompt]) -> None:
+        weights = asdict(self.config.reward.weights)
+        if not all(0 <= weight <= 1e6 for weight in weights.values()) or not any(weights.values()):
+            raise DiscoError(f"Reward weights must be finite, not negative and not all 0, but are {weights}.")
+
+    def load_scorers(self, device: torch.device) -> Scorers:
+        loaded: dict[ScorerSpec | None, Any] = {spec: spec.load(device) for spec in self.scorer_specs}
+        faces, clothing = loaded[FaceSpec(self.config.faces)], loaded.get(self._clothing)
+        reward_quality, evaluation_quality = map(loaded.get, self._qualities)
+        return Scorers(
+            GroupScorer(faces.analyse, reward_quality, self.config.reward, clothing),
+            GroupEvalScorer(faces.analyse, evaluation_quality),
+            {
+                Source.FACE_EMBEDDER: faces.model["embedder"],
+                **({Source.CLOTHING_MODEL: clothing.id} if clothing else {}),
+            },
+            {"faces": faces.description, "quality_model": self.config.evaluation.quality},
+        )
+
+    def objective(self, policy: Policy, adapter: Adapter) -> Objective:
+        return Grpo(policy, adapter, self.config.grpo)
+
+    def group_source(
+        self, sampler: Sampler, prompts: Sequence[Prompt], learner: Learner, digests: dict[str, str]
+    ) -> GroupSource:
+        return FreshGroups(sampler, Curriculum(prompts, self.config.prompts))
+
+    def checkpoint_score(self, metrics: Mapping[str, float], first: Row) -> float:
+        """Add the three metrics, less the percent of quality lost. GIS past 100 is extra faces, so it costs."""
+        quality, was = metrics.get("quality", 0), first["eval"].get("quality", 0)
+        lost = 100 * max(was - quality, 0) / max(abs(was), 1)
+        return metrics[COUNT] + metrics[UNIQUE] - abs(100 - metrics[GIS]) - lost
+
+    def check_progress(self, history: Sequence[Row]) -> str | None:
+        """Without faces, only the quality term has anything to say."""
+        weights, sampling = asdict(self.config.reward.weights), self.config.sampling
+        faceless = len(list(takewhile(lambda row: row.get("faces") == 0, reversed(history))))
+        images = faceless * sampling.groups * sampling.group_size
+        if not images or not any(weight for term, weight in weights.items() if term != "quality"):
+            return None
+        problem = (
+            f"No face was found in the last {images:,} training images, so the run learns nothing about faces. "
+            f"Look at the images in {self.config.folder / 'samples'}, and check the prompts and --faces.pack."
+        )
+        if images >= MOST_IMAGES_WITHOUT_A_FACE:
+            raise DiscoError(problem)
+        return problem
+
+    @property
+    def _clothing(self) -> ClothingSpec | None:
+        reward = self.config.reward
+        is_weighted = reward.weights.clothing_intra or reward.weights.clothing_group
+        return ClothingSpec(reward.clothing_model) if is_weighted else None
+
+    @property
+    def _qualities(self) -> list[QualitySpec | None]:
+        """The reward's and the evaluation's, which are equal where one loaded model can serve both."""
+        reward, evaluation = self.config.quality, self.config.evaluation
+        is_shared = evaluation.quality == reward.model and evaluation.quality_folder in (None, reward.folder)
+        both = reward, reward if is_shared else QualityConfig(evaluation.quality, evaluation.quality_folder)
+        return [QualitySpec(each) if each.model else None for each in both]
+
+
+class SftTask(DiscoTask):
+    """The paper's baseline, which has DisCo's groups and reward, and imitates each group's best image."""
+
+    def objective(self, policy: Policy, adapter: Adapter) -> Objective:
+        return Sft(policy)

@@ -1,0 +1,1 @@
+"""The training loop, and the parts that it calls on every epoch. Start reading at loop.py."""

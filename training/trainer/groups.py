@@ -1,0 +1,93 @@
+"""Generate a group of images for one prompt, and score it in the background while the next is generated."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from threading import Thread
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from training.common import batched
+from training.common.randomness import Stream, numpy_generator, sample_generators
+from training.config.schema import Config
+from training.objectives import Objective
+from training.policies import Policy
+from training.policies.rollout import Rollout, roll_out
+from training.prompts import Prompt
+
+
+class Scores(NamedTuple):
+    rewards: np.ndarray  # for each image one, or one per aspect
+    metrics: dict[str, float]
+
+
+RewardScorer = Callable[[Tensor, Prompt], Scores]  # takes a group's [batch, height, width, 3] uint8 images
+
+
+@dataclass(frozen=True)
+class Group:
+    """Several images for one prompt. One rank owns them all, so rewards and advantages need no exchange."""
+
+    rollouts: list[Rollout]
+    scores: Future[Scores]
+    rng: np.random.Generator
+
+
+@dataclass
+class Sampler:
+    config: Config
+    policy: Policy
+    objective: Objective
+    scorer: RewardScorer
+    _scoring: Future[Scores] | None = None
+
+    def sample(self, prompt: Prompt, epoch: int, index: int, size: int | None = None) -> Group:
+        """Generate the group at this place in the run. It has `size` images, or as many as the config says."""
+        seed, sampling = self.config.seed, self.config.sampling
+        generators = sample_generators(numpy_generator(seed, Stream.NOISE, epoch, index), size or sampling.group_size)
+        rng = numpy_generator(seed, Stream.OBJECTIVE, epoch, index)
+        exploration = self.objective.exploration(sampling.steps, rng)
+        condition = self.policy.encode([prompt])
+        rollouts = [
+            roll_out(self.policy, condition, batch, sampling.size, sampling.steps, exploration)
+            for batch in batched(generators, sampling.micro_batch)
+        ]
+        images = torch.cat([self.policy.decode(rollout.final) for rollout in rollouts])
+        return Group(rollouts, self._score_later(images, prompt), rng)
+
+    def abandon(self) -> None:
+        """Forget the last group, after a moment for it to end: a thread cut off inside torch aborts the process."""
+        wait([self._scoring] if self._scoring else [], timeout=10)
+        self._scoring = None
+
+    def _score_later(self, images: Tensor, prompt: Prompt) -> Future[Scores]:
+        """Waiting for the group before bounds memory, and brings a failure out at once."""
+        if self._scoring:
+            self._scoring.result()
+        self._scoring = future = Future[Scores]()
+
+        def work() -> None:
+            try:
+                future.set_result(self.scorer(images, prompt))
+            except BaseException as error:
+                future.set_exception(error)
+
+        Thread(target=work, daemon=True).start()  # unlike an executor's, it cannot hold up the exit while it retries
+        return future
+
+
+class GroupSource(Protocol):
+    """Where the loop's groups come from: fresh rollouts, or stored ones."""
+
+    sampler: Sampler
+
+    def prepare(self) -> dict[str, float]:
+        """Make whatever the epochs share, and return its metrics."""
+
+    def group(self, epoch: int, index: int) -> Group: ...
+
+    def trial(self, prompt: Prompt, size: int) -> Group:
+        """Return a group to try every stage on, before anything is prepared."""
