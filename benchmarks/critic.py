@@ -21,7 +21,7 @@ from training.critic.train import train
 class Settings:
     base: str = "HuggingFaceTB/SmolVLM-256M-Instruct"
     pairs: tuple[int, int, int] = (360, 120, 140)
-    """To train on: wrong counts, swapped faces and degraded pictures."""
+    """To train on: wrong counts, swapped faces and degraded images."""
     held_out: int = 60
     """Pairs for each aspect."""
     size: int = 256

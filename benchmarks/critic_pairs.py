@@ -1,4 +1,4 @@
-"""Pairs of cartoon pictures whose better half is known by construction. Every pair has people of its own.
+"""Pairs of cartoon images whose better half is known by construction. Every pair has people of its own.
 
 Each critique opens with what was seen, so that its first token teaches the state which the head reads first.
 """
@@ -23,7 +23,7 @@ COUNTS = ("", "one person", "two people", "three people", "four people")
 
 
 class Pair(NamedTuple):
-    """The better picture and its critique come first."""
+    """The better image and its critique come first."""
 
     people: int
     pictures: tuple[Image.Image, Image.Image]
@@ -46,7 +46,7 @@ def group(people: list[Image.Image], chance: random.Random) -> Image.Image:
 
 
 def wrong_count(chance: random.Random) -> Pair:
-    """Either count is as likely to be the right one, so the picture alone tells nothing."""
+    """Either count is as likely to be the right one, so the image alone tells nothing."""
     asked, shown = chance.sample(range(1, len(COUNTS)), 2)
     people = strangers(max(asked, shown), chance)
     critiques = (f"{COUNTS[asked]}, as asked.".capitalize(), f"{COUNTS[shown]}, not as asked.".capitalize())
@@ -54,7 +54,7 @@ def wrong_count(chance: random.Random) -> Pair:
 
 
 def swapped_face(chance: random.Random) -> Pair:
-    """The picture is a shifted, perhaps mirrored, crop, so it never repeats the reference's pixels."""
+    """The image is a shifted, perhaps mirrored, crop, so it never repeats the reference's pixels."""
     character, stranger = strangers(2, chance)
     left, top = chance.randint(0, 6), chance.randint(0, 6)
     crops = [person.crop((left, top, left + SIDE - 6, top + SIDE - 6)) for person in (character, stranger)]

@@ -38,7 +38,7 @@ SIDES = (512, 1024, 2048)
 class Settings:
     face_pack: str = str(ASSETS["FACE_PACK"])
     pictures: Path = ASSETS["GROUP_PICTURES"]
-    """A folder of square pictures. If it is missing, parts of the test photograph are used."""
+    """A folder of square images. If it is missing, parts of the test photograph are used."""
     rounds: int = 3
     gis_faces: int = 100_000
     cpu_time: bool = False
@@ -80,7 +80,7 @@ def stock_analyser(pack: Pack) -> FaceAnalysis:
 def compare(
     ours: Callable[..., list[Faces]], stock: FaceAnalysis, pixels: list[np.ndarray], rounds: int, clock: Callable
 ) -> dict[str, Any]:
-    """The two take turns picture by picture, each given the layout it wants, and each picture counts at its median."""
+    """The two take turns image by image, each given the layout it wants, and each image counts at its median."""
     our_seconds, stock_seconds, same = 0.0, 0.0, 0
     for rgb in pixels:
         run_ours, run_stock = partial(ours, [torch.from_numpy(rgb)]), partial(stock.get, rgb[..., ::-1].copy())
@@ -107,7 +107,7 @@ def verdict(embeddings: np.ndarray) -> tuple[int, bool, bool]:
 
 
 def time_spread(count: int, clock: Callable) -> dict[str, Any]:
-    """Pictures of five faces, of which every tenth is a near copy of another."""
+    """Images of five faces, of which every tenth is a near copy of another."""
     tracemalloc.start()
     rng = np.random.default_rng(0)
     embeddings = rng.standard_normal((count, 512), np.float32)

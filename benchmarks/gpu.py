@@ -1,7 +1,7 @@
 """What only a GPU can show: training speed on a full-size FLUX with random weights, face speed, ratios, and the
-peak memory of each family under its plan for a 24 GB card.
+peak memory of each family under its plan for a 24 GB GPU.
 
-Needs an 80 GB card and the test face pack that `make test` fetches, and no network. Without a GPU it runs the same
+Needs an 80 GB GPU and the test face pack that `make test` fetches, and no network. Without a GPU it runs the same
 code on a tiny model, whose timings say nothing about FLUX.
 """
 

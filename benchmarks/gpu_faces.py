@@ -1,4 +1,4 @@
-"""Face analysis of a batch of 21 on the device, against the same networks called per picture and per face."""
+"""Face analysis of a batch of 21 on the device, against the same networks called per image and per face."""
 
 import time
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def face_row(device: torch.device, batch: int, rounds: int) -> dict[str, Any]:
     ours, (engine, _) = Analyser(pack, "torch", str(device)), open_engine(pack, "torch", device)
 
     def one_by_one() -> list[list[np.ndarray]]:
-        """As stock insightface works: resizing and cropping on the host, and a call for each picture and face."""
+        """As stock insightface works: resizing and cropping on the host, and a call for each image and face."""
         return [
             [engine.embed([picture], [points[None]]) for points in paper_search(engine, [picture])[0].landmarks]
             for picture in pictures.cpu()

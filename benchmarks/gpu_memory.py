@@ -1,4 +1,4 @@
-"""The memory that each preset is counted to need at full size. gpu.py holds such counts against a card's real peak."""
+"""The memory that each preset is counted to need at full size. gpu.py holds such counts against a GPU's real peak."""
 
 import gc
 import shlex
@@ -110,7 +110,7 @@ def _measured_row(config: Config, prompt: Prompt, device: torch.device, tiny: bo
 
 @torch.no_grad()
 def offloaded_text_seconds(device: torch.device, tiny: bool) -> float:
-    """One prompt of 512 tokens through a Qwen3-4B that is kept off the card. A run pays this once per group."""
+    """One prompt of 512 tokens through a Qwen3-4B that is kept off the GPU. A run pays this once per group."""
     width, layers = (32, 1) if tiny else (2560, 36)
     shapes = Qwen3Config(
         hidden_size=width, intermediate_size=round(3.8 * width), num_hidden_layers=layers, num_key_value_heads=8

@@ -1,4 +1,4 @@
-"""GPU-seconds per trained picture: the trainer against a plain loop, on a FLUX with random weights."""
+"""GPU-seconds per trained image: the trainer against a plain loop, on a FLUX with random weights."""
 
 import shlex
 import time
@@ -120,7 +120,7 @@ class Bench:
             parameter.grad, parameter.data = None, parameter.data.bfloat16()
 
     def plain_epoch(self, optimizer: torch.optim.Optimizer) -> float:
-        """Flow-GRPO as it is usually written: eager, under autocast, with 14 + 13 × 3 passes per picture."""
+        """Flow-GRPO as it is usually written: eager, under autocast, with 14 + 13 × 3 passes per image."""
         config = self.config("paper")
         sampling = config.sampling
         generators = [torch.Generator().manual_seed(seed) for seed in range(sampling.group_size)]

@@ -14,7 +14,7 @@ def miniature(options: str, seed: int) -> LoadedRun:
 
 
 def trained(options: str, seed: int) -> tuple[LoadedRun, dict[str, float]]:
-    """After its last epoch, with the figures of what it prepared."""
+    """After its last epoch, with the metrics of what it prepared."""
     run = miniature(options, seed)
     figures = run.trainer.source.prepare()
     for epoch in range(run.trainer.config.epochs):

@@ -1,6 +1,6 @@
 """ADPO on the narrative miniature, beside plain DPO and ADPO without each of its run. A seed's rows share candidates.
 
-Figures are those of the last update, on characters that training never saw.
+Metrics are those of the last update, on characters that training never saw.
 """
 
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""What the nodes and the trainer share: measurements of pictures, and the arithmetic on them."""
+"""What the nodes and the trainer share: measurements of images, and the arithmetic on them."""

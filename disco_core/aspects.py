@@ -15,7 +15,7 @@ MOST_CRITIC_REFERENCES = 8  # of a scene that a critic reads
 
 
 class Scene(NamedTuple):
-    """A picture and what it was meant to show. Pictures are [H, W, 3] uint8."""
+    """An image and what it was meant to show. Images are [H, W, 3] uint8."""
 
     picture: Tensor
     prompt: str

@@ -21,7 +21,7 @@ BODY = Region(3.5, -1.25, 6.5)
 
 
 def region_crops(picture: Image.Image, faces: Faces, region: Region) -> tuple[Faces, list[Image.Image]]:
-    """The faces of those who are shown below the neck, and this region of each, as far as the picture holds it."""
+    """The faces of those who are shown below the neck, and this region of each, as far as the image holds it."""
     left, top, right, chin = faces.boxes.T
     middle, reach, height = (left + right) / 2, region.width * (right - left) / 2, chin - top
     corners = [middle - reach, chin + region.top * height, middle + reach, chin + region.bottom * height]

@@ -11,7 +11,7 @@ MODEL_FILES = ("*.json", "*.jinja", "*.model", "*.txt", "*.safetensors")
 
 
 def as_text(text: str, tokenizer: Any) -> str:
-    """With a space in each of the tokenizer's own tokens, so that none can pose as a picture or a turn."""
+    """With a space in each of the tokenizer's own tokens, so that none can pose as an image or a turn."""
     tokens = sorted(token for token in {*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens} if token.strip())
     return re.sub("|".join(map(re.escape, tokens)), lambda token: f"{token[0][0]} {token[0][1:]}", text)
 

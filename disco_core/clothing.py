@@ -33,7 +33,7 @@ class ClothingEmbedder:
         """The people whose torsos show, with embeddings of their clothes in place of their faces'."""
         dressed, crops = region_crops(as_pil(picture), faces, TORSO)
         network, prepare = self._loaded
-        # A group's embeddings are stacked, so even a picture of nobody needs their length.
+        # A group's embeddings are stacked, so even an image of nobody needs their length.
         pixels = torch.stack([prepare(crop) for crop in crops or [Image.new("RGB", (1, 1))]])
         features = torch.cat([network(part.to(self.device)) for part in pixels.split(_CROPS_PER_PASS)])[: len(crops)]
         embeddings = torch.nn.functional.normalize(features.float()).cpu().numpy()

@@ -1,6 +1,6 @@
-"""How grainy a picture is. Grain makes one face look like two to an embedder, so a policy could learn to add it.
+"""How grainy an image is. Grain makes one face look like two to an embedder, so a policy could learn to add it.
 
-Detail leaves some parts of a picture smooth, and grain leaves none. So grain is read off the smoothest parts.
+Detail leaves some parts of an image smooth, and grain leaves none. So grain is read off the smoothest parts.
 """
 
 import torch
@@ -11,12 +11,12 @@ from .faces import Faces
 
 _BLOCK = 8
 _SMOOTHEST = 0.05
-# What clean pictures stay under, or nearly, in 8-bit levels. Faces have few smooth parts, so only fine grain shows.
+# What clean images stay under, or nearly, in 8-bit levels. Faces have few smooth parts, so only fine grain shows.
 _CLEAN_PICTURE, _CLEAN_FACE = 0.8, 2.0
 
 
 def grain(picture: Tensor, faces: Faces) -> float:
-    """Noise beyond a clean picture's, in 8-bit levels, over an [H, W, 3] uint8 picture or on its faces alone."""
+    """Noise beyond a clean image's, in 8-bit levels, over an [H, W, 3] uint8 image or on its faces alone."""
     boxes = faces.boxes.round().clip(min=0).astype(int)
     on_faces = [_noise_floor(picture[top:bottom, left:right], reach=1) for left, top, right, bottom in boxes]
     on_a_face = torch.stack(on_faces).mean().item() if on_faces else 0

@@ -1,4 +1,4 @@
-"""Turning files and tensors into the one kind of picture that models read: [H, W, 3] uint8 RGB."""
+"""Turning files and tensors into the one kind of image that models read: [H, W, 3] uint8 RGB."""
 
 from contextlib import suppress
 from io import BytesIO
@@ -18,7 +18,7 @@ PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".jif", ".jpe", ".pjpeg", ".mpo"),
 )
 _RAW_SUFFIXES = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw")
-# Pictures too, so whoever lists a folder must report them rather than pass over them.
+# Images too, so whoever lists a folder must report them rather than pass over them.
 UNREADABLE_SUFFIXES = (
     *(".heic", ".heif", ".hif", ".jxl", ".jp2", ".exr", ".hdr", ".psd", ".tga", ".pgm", ".ppm", ".qoi"),
     *_RAW_SUFFIXES,
@@ -67,7 +67,7 @@ def as_pil(image: Tensor, longest_side: int | None = None) -> Image.Image:
 
 
 def read_picture(source: Path | BinaryIO) -> Tensor:
-    """A picture file as a viewer shows it, as [H, W, 3] uint8. An animation gives its first frame."""
+    """An image file as a viewer shows it, as [H, W, 3] uint8. An animation gives its first frame."""
     name = str(source if isinstance(source, Path) else getattr(source, "name", "the picture"))
     try:
         if name.lower().endswith(_RAW_SUFFIXES):  # most are TIFFs, of which Pillow would give the thumbnail
@@ -102,7 +102,7 @@ def _decode(picture: Image.Image) -> np.ndarray:
 
 
 def _in_srgb(picture: Image.Image, mode: str) -> Image.Image:
-    """Like viewers, this ignores a colour profile that is damaged, or is for another kind of picture."""
+    """Like viewers, this ignores a colour profile that is damaged, or is for another kind of image."""
     if embedded := picture.info.get("icc_profile"):
         with suppress(OSError, ImageCms.PyCMSError):
             profile = ImageCms.ImageCmsProfile(BytesIO(embedded))

@@ -1,4 +1,4 @@
-"""Which face of a picture is which known person."""
+"""Which face of an image is which known person."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,12 +11,12 @@ from .similarity import pooled
 
 
 class Match(NamedTuple):
-    face: int | None  # None when the picture has too few faces to go round
+    face: int | None  # None when the image has too few faces to go round
     similarity: float
 
 
 def subject(faces: Faces, name: str) -> Faces:
-    """The person whom a reference picture is of: its largest face."""
+    """The person whom a reference image is of: its largest face."""
     if not len(faces):
         raise DiscoError(f"No face was found in {name}.")
     return faces[[int(np.prod(faces.boxes[:, 2:] - faces.boxes[:, :2], axis=1).argmax())]]

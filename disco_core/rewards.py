@@ -1,4 +1,4 @@
-"""DisCo's reward, as arithmetic on the measurements of one group: several pictures made for the same prompt."""
+"""DisCo's reward, as arithmetic on the measurements of one group: several images made for the same prompt."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -24,28 +24,28 @@ class RewardWeights:
     """The weight of each term in the reward. The defaults are the paper's."""
 
     intra: float = 0.5
-    """Faces differ within the picture."""
+    """Faces differ within the image."""
     group: float = 0.1
-    """Faces differ from those in the group's other pictures."""
+    """Faces differ from those in the group's other images."""
     count: float = 0.15
-    """The picture has as many faces as were asked for."""
+    """The image has as many faces as were asked for."""
     quality: float = 0.15
-    """The picture looks good and follows its prompt."""
+    """The image looks good and follows its prompt."""
     clothing_intra: float = 0.0
-    """Clothes differ within the picture."""
+    """Clothes differ within the image."""
     clothing_group: float = 0.0
-    """Clothes differ from those in the group's other pictures."""
+    """Clothes differ from those in the group's other images."""
 
 
 def intra_reward(faces: Faces, aggregation: Aggregation = "max") -> float:
-    """One minus the similarity of the picture's face pairs; a neutral 0.5 when it has no pair."""
+    """One minus the similarity of the image's face pairs; a neutral 0.5 when it has no pair."""
     if len(faces) < 2:
         return 0.5
     return 1 - float(getattr(np, aggregation)(pair_similarities(faces.embeddings)))
 
 
 def group_rewards(group: Sequence[Faces], sharpness: float = GROUP_SHARPNESS) -> np.ndarray:
-    """Above 0.5 for each picture that lowers the group's mean similarity, and below for each that raises it."""
+    """Above 0.5 for each image that lowers the group's mean similarity, and below for each that raises it."""
     embeddings, owners = pooled(group)
     sums = np.zeros((len(group), embeddings.shape[1]))
     np.add.at(sums, owners, embeddings)
@@ -62,10 +62,10 @@ def _mean_similarity(total: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def nearest_rewards(group: Sequence[Faces]) -> np.ndarray:
-    """One minus how alike a picture's faces are to their nearest match in the other pictures; 0 with no face.
+    """One minus how alike an image's faces are to their nearest match in the other images; 0 with no face.
 
     The paper's term averages over all pairs, among which a repeated face all but vanishes. Here it stands out.
-    The mean is over a picture's faces, so that drawing more or fewer of them gains nothing.
+    The mean is over an image's faces, so that drawing more or fewer of them gains nothing.
     """
     embeddings, owners = pooled(group)
     nearest = np.where(owners[:, None] == owners, 0, embeddings @ embeddings.T).max(axis=1, initial=0)
@@ -123,5 +123,5 @@ def _diversity(
 
 
 def total_reward(terms: Mapping[str, np.ndarray], weights: RewardWeights) -> np.ndarray:
-    """The weighted sum, per picture, of terms named as in RewardWeights. One that is left out adds nothing."""
+    """The weighted sum, per image, of terms named as in RewardWeights. One that is left out adds nothing."""
     return np.sum([getattr(weights, name) * np.asarray(values) for name, values in terms.items()], axis=0)

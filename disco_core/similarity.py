@@ -17,7 +17,7 @@ def pair_similarities(embeddings: np.ndarray) -> np.ndarray:
 
 
 def max_similarity(faces: Faces) -> float | None:
-    """How alike a picture's closest two faces are; None with fewer than two."""
+    """How alike an image's closest two faces are; None with fewer than two."""
     return float(pair_similarities(faces.embeddings).max()) if len(faces) > 1 else None
 
 
@@ -27,7 +27,7 @@ def has_match(faces: Faces, threshold: float) -> bool:
 
 
 def pooled(group: Sequence[Faces]) -> tuple[np.ndarray, np.ndarray]:
-    """All embeddings of several pictures, and the index of the picture that each came from."""
+    """All embeddings of several images, and the index of the image that each came from."""
     embedders = sorted({faces.embedder for faces in group})
     if len(embedders) > 1:
         raise DiscoError(f"Faces from different models cannot be compared: {' and '.join(embedders)}.")

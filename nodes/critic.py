@@ -117,7 +117,7 @@ class DisCoCriticScore(io.ComfyNode):
         if not all(text.strip() for text in prompts):
             raise DiscoError("The critic judges a picture against its prompt, and the prompt is empty.")
         pictures = [picture for batch in images for picture in batch]
-        # Shrunk here, or each picture would shrink every reference again.
+        # Shrunk here, or each image would shrink every reference again.
         square = model.critic.conversation.square
         characters = [torch.from_numpy(np.array(square(each))) for batch in references or [] for each in batch]
         scenes = [Scene(picture, text, characters) for picture, text in zip(pictures, prompts, strict=True)]

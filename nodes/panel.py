@@ -1,6 +1,6 @@
-"""What the panel in web/ shows: for each picture a verdict, its faces and how alike they are.
+"""What the panel in web/ shows: for each image a verdict, its faces and how alike they are.
 
-ComfyUI keeps every result in its history, so a panel is small whatever the batch, and its pictures are temporary
+ComfyUI keeps every result in its history, so a panel is small whatever the batch, and its images are temporary
 files, like those of Preview Image. A node that shows one is listed in web/extension.js, and is an output node or sets
 `has_intermediate_output`, without which a cached run sends nothing.
 """
@@ -36,7 +36,7 @@ def panel(
     threshold: float | None = None,
     first: int = 0,
 ) -> dict[str, list[str]]:
-    """A node's `ui=`, from one [H, W, C] image, Faces, verdict and flag per picture. It opens on page `first`."""
+    """A node's `ui=`, from one [H, W, C] image, Faces, verdict and flag per image. It opens on page `first`."""
     most_telling = sorted(range(len(faces)), key=lambda at: (at != first, bool(passed[at])))
     pages = [
         {

@@ -1,4 +1,4 @@
-"""Results in words. Pictures and faces are numbered from 1, and faces left to right, as in the preview."""
+"""Results in words. Images and faces are numbered from 1, and faces left to right, as in the preview."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def listed(items: Sequence[object]) -> str:
 
 
 def by_picture(pictures: Sequence[Faces], lines: Sequence[str], *closing: str) -> str:
-    """A paragraph per picture, then any closing ones, then how the faces were found."""
+    """A paragraph per image, then any closing ones, then how the faces were found."""
     numbered = [f"Picture {number}: {line}" for number, line in enumerate(lines, 1)]
     sources = dict.fromkeys(f"Measured with {faces.embedder} in {faces.mode} mode." for faces in pictures)
     return "\n\n".join([*numbered, *closing, *sources])
@@ -53,7 +53,7 @@ def pass_verdict(faces: Faces, people: int, lookalike: float) -> str:
 
 
 def group_verdict(pictures: Sequence[Faces], duplicate: float) -> str:
-    """Who comes back in other pictures."""
+    """Who comes back in other images."""
     embeddings, owners = pooled(pictures)
     numbers = np.concatenate([np.arange(len(faces)) for faces in pictures]) + 1
     people = counted(len(set(identities(embeddings, duplicate))), "person", "different people")

@@ -45,5 +45,5 @@ def encode_text(clip: Any, text: str) -> Any:
 
 
 def latent_at(latent: Latent, index: int) -> Latent:
-    """One picture of a batch, with its noise mask and its place in the batch's noise."""
+    """One image of a batch, with its noise mask and its place in the batch's noise."""
     return stock.LatentFromBatch().frombatch(latent, index, 1)[0]

@@ -1,6 +1,6 @@
 """What travels between the nodes, and the inputs that several of them share.
 
-Scoring nodes take Comfy lists, so that pictures of different sizes can form one group. Every input of such a node
+Scoring nodes take Comfy lists, so that images of different sizes can form one group. Every input of such a node
 arrives as a list, even a plain setting.
 """
 
@@ -27,7 +27,7 @@ FACES = io.Custom("DISCO_FACES")
 
 @dataclass(frozen=True)
 class FaceBatch:
-    """The value on a DISCO_FACES wire: an IMAGE batch, and the faces of each of its pictures."""
+    """The value on a DISCO_FACES wire: an IMAGE batch, and the faces of each of its images."""
 
     images: Tensor
     faces: list[Faces]
@@ -55,7 +55,7 @@ def single(name: str, values: Sequence[T]) -> T:
 
 
 def broadcast(name: str, values: Sequence[T], batch_sizes: Sequence[int]) -> list[T]:
-    """One value per picture, from an input that has one for all pictures, one per batch, or one per picture."""
+    """One value per image, from an input that has one for all images, one per batch, or one per image."""
     pictures = sum(batch_sizes)
     if len(values) == pictures:
         return list(values)
@@ -81,7 +81,7 @@ def headcount(people: int, prompt: str) -> int:
 
 
 def quality_scores(scores: list[float], pictures: int) -> list[float]:
-    # Never broadcast like a setting: one score for several pictures means that only the first was scored.
+    # Never broadcast like a setting: one score for several images means that only the first was scored.
     if len(scores) != pictures or not all(map(math.isfinite, scores)):
         raise DiscoError(f"quality needs one finite score for each of the {pictures} pictures, and got {scores}.")
     return scores
@@ -142,5 +142,5 @@ def report_output() -> io.Output:
 
 
 def each(kind: Any, name: str, tooltip: str) -> io.Output:
-    """An output that is a Comfy list, with one value per picture in input order."""
+    """An output that is a Comfy list, with one value per image in input order."""
     return kind.Output(name, is_output_list=True, tooltip=f"Per picture: {tooltip}")

@@ -1,6 +1,6 @@
 """A memory of faces across runs, which tells whether a face has been used before.
 
-Shapes: n faces of one picture, N faces in the bank, d embedding dimensions.
+Shapes: n faces of one image, N faces in the bank, d embedding dimensions.
 """
 
 import hashlib
@@ -19,13 +19,13 @@ from .store import bind, transaction
 
 Remember = Literal["new pictures", "all pictures", "nothing"]
 
-_SAME_MEASUREMENT = 0.95  # one face of one picture, measured twice
+_SAME_MEASUREMENT = 0.95  # one face of one image, measured twice
 _STORED = np.dtype("<f4")
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """How one picture's faces compare with those of the other pictures in the bank."""
+    """How one image's faces compare with those of the other images in the bank."""
 
     similarity: np.ndarray  # [n]: to the closest; -1 if there is none, or the face is too small to judge
     first_used: list[str]  # when the closest was added
@@ -40,7 +40,7 @@ class Lookup:
 
 
 def picture_key(image: Tensor) -> bytes:
-    """Names a picture by its pixels. They are cut down to 8 bits as Save Image does, so its PNG has the same name."""
+    """Names an image by its pixels. They are cut down to 8 bits as Save Image does, so its PNG has the same name."""
     return hashlib.sha256((image[..., :3].float() * 255).clamp(0, 255).byte().cpu().numpy().tobytes()).digest()[:16]
 
 
@@ -74,7 +74,7 @@ class Bank:
     def _forget(self) -> None:
         self._embeddings = np.empty((0, 0), np.float32)  # [N and room to grow, d]
         self._added: list[str] = []
-        self._rows: dict[bytes, list[int]] = defaultdict(list)  # of each picture
+        self._rows: dict[bytes, list[int]] = defaultdict(list)  # of each image
         self._last: tuple[int, bytes] = (0, b"")  # the id and stamp of the last row read
 
     def _catch_up(self, database: sqlite3.Connection, dimensions: int) -> None:

@@ -38,7 +38,7 @@ class Adapter(nn.Module):
         """[rows, READINGS], from the states [rows, tokens, width] that start at the question's last token.
 
         In training the critique is the label's, and gives the verdict away. A head that read only after it would
-        learn to read the text alone, and could not rank two pictures with like critiques. So it also reads before.
+        learn to read the text alone, and could not rank two images with like critiques. So it also reads before.
         """
         after = states[torch.arange(len(states), device=states.device), lengths]
         return (torch.stack([states[:, 0], after], dim=1).float() * self.head[ASPECTS.index(aspect)]).sum(dim=-1)

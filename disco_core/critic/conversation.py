@@ -1,4 +1,4 @@
-"""The chat that a critic reads: any references, the picture, the prompt and a question. It answers with a critique."""
+"""The chat that a critic reads: any references, the image, the prompt and a question. It answers with a critique."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -55,11 +55,11 @@ class Conversation:
         return self.processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
 
     def square(self, picture: Tensor) -> Image.Image:
-        """Margins keep a face's proportions, and give every picture the same number of tokens."""
+        """Margins keep a face's proportions, and give every image the same number of tokens."""
         return ImageOps.pad(as_pil(picture), (self.size,) * 2, color=MARGIN_COLOUR)
 
     def _use_one_tile(self, config: Any) -> None:
-        """SmolVLM would enlarge every picture and cut it into 17 tiles."""
+        """SmolVLM would enlarge every image and cut it into 17 tiles."""
         token_side = config.vision_config.patch_size * config.scale_factor
         tokens = max(min(self.size, config.vision_config.image_size) // token_side, 1)
         self.size = tokens * token_side

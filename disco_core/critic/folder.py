@@ -31,7 +31,7 @@ class Card:
     base_id: str
     precision: Precision
     rank: int
-    size: int  # of the square in which the critic sees each picture
+    size: int  # of the square in which the critic sees each image
     critique_tokens: int  # the most that it writes
     questions: dict[Aspect, str]  # for each aspect that it learnt, in the words that it learnt
 

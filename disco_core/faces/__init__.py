@@ -1,4 +1,4 @@
-"""Finding faces in pictures and telling them apart."""
+"""Finding faces in images and telling them apart."""
 
 from .measurement import FaceAnalyser, Faces
 

@@ -1,7 +1,7 @@
-"""Cutting faces out of a picture, upright and at a set size.
+"""Cutting faces out of an image, upright and at a set size.
 
 A point is the complex number x + iy. A placement is a pair (turn, shift) that takes the point z of a crop to
-turn * z + shift in the picture: `turn` rotates and scales.
+turn * z + shift in the image: `turn` rotates and scales.
 """
 
 import numpy as np
@@ -34,13 +34,13 @@ def template_placements(landmarks: np.ndarray) -> np.ndarray:
 
 
 def crops(picture: Tensor, placements: np.ndarray, size: int) -> Tensor:
-    """[n, size, size, 3] uint8, sampled bilinearly and black outside the picture. There is at least one."""
+    """[n, size, size, 3] uint8, sampled bilinearly and black outside the image. There is at least one."""
     starts = range(0, len(placements), _CROPS_AT_ONCE)
     return torch.cat([_sample(picture, placements[start : start + _CROPS_AT_ONCE], size) for start in starts])
 
 
 def _sample(picture: Tensor, placements: np.ndarray, size: int) -> Tensor:
-    """Reads only the pixels that it needs, where grid_sample would need the whole picture as floats."""
+    """Reads only the pixels that it needs, where grid_sample would need the whole image as floats."""
     height, width, _ = picture.shape
     turns, shifts = torch.from_numpy(as_points(placements)).to(picture.device)[..., None, None].unbind(1)
     across = torch.arange(size, dtype=torch.float32, device=picture.device)

@@ -1,4 +1,4 @@
-"""From pictures to Faces."""
+"""From images to Faces."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ from .thresholds import thresholds_of
 
 Mode = Literal["thorough", "paper"]
 
-MOST_FACES = 1000  # in one picture; comparing them takes time and memory by the square
+MOST_FACES = 1000  # in one image; comparing them takes time and memory by the square
 
 _SEARCHES = {"thorough": thorough_search, "paper": paper_search}
 # What is held at once, however long the batch.
@@ -68,7 +68,7 @@ class Analyser:
     def __call__(
         self, images: Sequence[Tensor] | Tensor, mode: Mode = "thorough", min_face_size: int = 0
     ) -> list[Faces]:
-        """One result per picture, in order, without the faces that are narrower than `min_face_size` pixels."""
+        """One result per image, in order, without the faces that are narrower than `min_face_size` pixels."""
         if mode not in _SEARCHES:
             raise DiscoError(f"The detection mode must be {' or '.join(_SEARCHES)}, not '{mode}'.")
         if min_face_size < 0:

@@ -1,4 +1,4 @@
-"""What is known about the faces of one picture.
+"""What is known about the faces of one image.
 
 Shapes: n faces, d embedding dimensions.
 """
@@ -20,7 +20,7 @@ LEAST_JUDGED_WIDTH = 16
 
 @dataclass(frozen=True, eq=False)
 class Faces:
-    """Parallel float32 arrays, left to right, in the picture's pixels. No face at all is an ordinary value."""
+    """Parallel float32 arrays, left to right, in the image's pixels. No face at all is an ordinary value."""
 
     boxes: np.ndarray  # [n, 4]: x1, y1, x2, y2
     confidence: np.ndarray  # [n]
@@ -53,4 +53,4 @@ class Faces:
 
 class FaceAnalyser(Protocol):
     def __call__(self, images: "Sequence[Tensor] | Tensor", /) -> list[Faces]:
-        """One result per [H, W, C] picture, in order. Pictures are uint8, or floats from 0 to 1."""
+        """One result per [H, W, C] image, in order. Images are uint8, or floats from 0 to 1."""

@@ -21,7 +21,7 @@ _CALL_FACES = {"cpu": 2, "gpu": 128}
 
 
 class View(NamedTuple):
-    """A picture, scaled to fit the top left of a black canvas whose sides are multiples of 32."""
+    """An image, scaled to fit the top left of a black canvas whose sides are multiples of 32."""
 
     picture: Tensor
     height: int
@@ -29,7 +29,7 @@ class View(NamedTuple):
 
     @property
     def fitted(self) -> tuple[int, int]:
-        """The rows and columns that the picture covers, rounded down as insightface does."""
+        """The rows and columns that the image covers, rounded down as insightface does."""
         aspect = self.picture.shape[0] / self.picture.shape[1]
         if aspect > self.height / self.width:
             return self.height, max(int(self.height / aspect), 1)
@@ -48,7 +48,7 @@ class Engine(Protocol):
     def device(self) -> torch.device: ...
 
     def detect(self, views: Sequence[View], threshold: float) -> list[Detections]:
-        """The faces of each view, in its picture's pixels."""
+        """The faces of each view, in its image's pixels."""
 
     def embed(self, pictures: Sequence[Tensor], landmarks: Sequence[np.ndarray]) -> np.ndarray:
         """The embeddings of all faces in order, not yet of unit length. There is at least one face."""

@@ -1,4 +1,4 @@
-"""Where to look for faces: the paper's single pass, or as many passes as a picture needs."""
+"""Where to look for faces: the paper's single pass, or as many passes as an image needs."""
 
 import math
 from collections.abc import Sequence
@@ -87,15 +87,15 @@ def _settle_doubts(engine: Engine, each: list[_Findings]) -> None:
 
 
 def _main_view(picture: Tensor) -> View:
-    """The paper's square, unless that would shrink the picture to a strip."""
+    """The paper's square, unless that would shrink the image to a strip."""
     shorter, longer = sorted(picture.shape[:2])
     return View(picture, MAIN_SIDE, MAIN_SIDE) if longer <= 2 * shorter else _shaped_view(picture, MAIN_SIDE)
 
 
 def _shaped_view(picture: Tensor, side: int) -> View:
-    """A canvas of the picture's own shape with about the area of a square of that side.
+    """A canvas of the image's own shape with about the area of a square of that side.
 
-    The picture fills its height exactly, because the scale is taken from the rows.
+    The image fills its height exactly, because the scale is taken from the rows.
     """
     aspect = min(max(picture.shape[0] / picture.shape[1], 1 / 64), 64)
     rows = max(round(side * math.sqrt(aspect) / 32), 1)

@@ -13,11 +13,11 @@ _SIDE = 96
 _FACE_SIDE = 40
 _CENTRE = _SIDE / 2 * (1 + 1j)
 _FURTHER_TILTS = (35, -35)  # degrees from what the landmarks say, which is often wrong for a tilted head
-_MOST_DOUBTS = 64  # per picture, so that a busy texture costs a bounded time
+_MOST_DOUBTS = 64  # per image, so that a busy texture costs a bounded time
 
 
 def second_look(engine: Engine, pictures: Sequence[Tensor], doubts: Sequence[Detections]) -> list[Detections]:
-    """For each picture, return those of its doubts of which the detector is then confident."""
+    """For each image, return those of its doubts of which the detector is then confident."""
     threshold, promise = engine.kind.confident, engine.kind.promising
     doubts = [faces[np.argsort(-faces.confidence)[:_MOST_DOUBTS]] for faces in doubts]
     first = _look(engine, pictures, doubts, (0,), promise)
@@ -55,7 +55,7 @@ def _central(found: Detections) -> Detections:
 
 
 def _placed(found: Detections, turn: complex, shift: complex) -> Detections:
-    """From a crop back to the picture. The box is the one around the tilted oval of the face."""
+    """From a crop back to the image. The box is the one around the tilted oval of the face."""
     centres = as_points(turn * as_complex(found.centres) + shift)
     half_sides = np.hypot(found.sides * float(turn.real), found.sides[:, ::-1] * float(turn.imag)) / 2
     boxes = np.concatenate([centres - half_sides, centres + half_sides], axis=1)

@@ -1,4 +1,4 @@
-"""The insightface library as it is, one picture and one face at a time: the reference for the other engines."""
+"""The insightface library as it is, one image and one face at a time: the reference for the other engines."""
 
 from collections.abc import Sequence
 

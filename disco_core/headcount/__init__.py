@@ -1,6 +1,6 @@
 """How many people a prompt asks for, read from its English wording.
 
-A wrong count would silently reward the wrong pictures, so whatever has two readings is refused.
+A wrong count would silently reward the wrong images, so whatever has two readings is refused.
 """
 
 import re

@@ -40,7 +40,7 @@ def mentions_in(words: list[str]) -> list[Mention]:
 
 
 def _mention_at(words: list[str], index: int) -> Mention | None:
-    """The phrase whose head is words[index], if that names people who are in the picture."""
+    """The phrase whose head is words[index], if that names people who are in the image."""
     noun = singular(words[index].removesuffix("'s"))
     if noun not in HUMAN:
         return None
@@ -84,7 +84,7 @@ def _agreed_count(determiner: str, noun: str, written: str, following: str) -> i
     if noun in BIRTHS:
         return BIRTHS[noun] if number in (None, BIRTHS[noun]) else None
     if written.endswith("'s"):
-        return None  # the owner of "a woman's hair" may or may not be in the picture
+        return None  # the owner of "a woman's hair" may or may not be in the image
     if written != noun:
         return number if number != 1 else None
     is_head = noun in PLAIN or following in BOUNDARIES or following.endswith(("ing", "ed", "ly", "s"))

@@ -1,4 +1,4 @@
-"""Showing measured faces: an annotated picture, square crops and masks."""
+"""Showing measured faces: an annotated image, square crops and masks."""
 
 import math
 from itertools import cycle
@@ -22,7 +22,7 @@ def annotate(picture: Image.Image, faces: Faces, threshold: float | None = None)
     canvas, threshold = picture.convert("RGB"), threshold or faces.thresholds.lookalike
     draw = ImageDraw.Draw(canvas)
     colours, remarks = _colours(faces, threshold), _remarks(faces, threshold)
-    # Sized by the faces, so that tags stay apart in a crowd, and by the picture, so that a close-up's stay modest.
+    # Sized by the faces, so that tags stay apart in a crowd, and by the image, so that a close-up's stay modest.
     face_width = float(np.median(faces.boxes[:, 2] - faces.boxes[:, 0])) if len(faces) else 0
     size = max(10, round(min(face_width / 3.5, max(canvas.size) / 40)))
     boxes = pixel_boxes(faces, canvas.size).tolist()
@@ -38,20 +38,20 @@ def annotate(picture: Image.Image, faces: Faces, threshold: float | None = None)
 
 
 def pixel_boxes(faces: Faces, size: tuple[int, int]) -> np.ndarray:
-    """[n, 4] whole-pixel boxes, at least a pixel wide, inside a picture of this width and height."""
+    """[n, 4] whole-pixel boxes, at least a pixel wide, inside an image of this width and height."""
     start = np.floor(faces.boxes[:, :2]).clip(0, np.subtract(size, 1))
     return np.concatenate([start, np.ceil(faces.boxes[:, 2:]).clip(start + 1, size)], axis=1).astype(int)
 
 
 def region_around(box: np.ndarray, extent: ArrayLike, size: tuple[int, int]) -> list[int]:
-    """A whole-pixel box of this width and height around `box`, moved and then cut to fit a picture of this size."""
+    """A whole-pixel box of this width and height around `box`, moved and then cut to fit an image of this size."""
     sides = np.ceil(extent).clip(1, size)
     start = np.round((box[:2] + box[2:] - sides) / 2).clip(0, size - sides)
     return np.concatenate([start, start + sides]).astype(int).tolist()
 
 
 def face_crops(picture: Image.Image, faces: Faces, side: int, margin: float = CROP_MARGIN) -> list[Image.Image]:
-    """A square around each face, with `margin` of its longer side added all round. Beyond the picture is black."""
+    """A square around each face, with `margin` of its longer side added all round. Beyond the image is black."""
     crops = []
     for left, top, right, bottom in faces.boxes.tolist():
         reach = math.ceil(max(right - left, bottom - top, 1) * (0.5 + margin))
@@ -62,7 +62,7 @@ def face_crops(picture: Image.Image, faces: Faces, side: int, margin: float = CR
 
 
 def face_mask(faces: Faces, size: tuple[int, int]) -> np.ndarray:
-    """[H, W] float32 for a picture of this width and height: 1 in the oval that fills each face's box, else 0."""
+    """[H, W] float32 for an image of this width and height: 1 in the oval that fills each face's box, else 0."""
     mask = Image.new("1", size)
     draw = ImageDraw.Draw(mask)
     for left, top, right, bottom in pixel_boxes(faces, size).tolist():
@@ -86,7 +86,7 @@ def _remarks(faces: Faces, threshold: float) -> list[str]:
 
 
 def _tag(canvas: Image.Image, text: str, centre: tuple[float, float], size: int, colour: str) -> None:
-    """A pill of text around this point, moved in where it would leave the picture."""
+    """A pill of text around this point, moved in where it would leave the image."""
     draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(size)
     half = np.array([draw.textlength(text, font) / 2 + 0.4 * size, 0.7 * size])
     middle = np.clip(centre, half, canvas.size - half)

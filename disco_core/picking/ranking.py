@@ -1,4 +1,4 @@
-"""Which faces of a picture are surplus, whether the picture passes, and which of several pictures is best."""
+"""Which faces of an image are surplus, whether the image passes, and which of several images is best."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def flaws(faces: Faces, threshold: float) -> int:
 
 
 def all_different(faces: Faces, threshold: float) -> bool:
-    """A picture without a face is not: nothing in it was judged."""
+    """An image without a face is not: nothing in it was judged."""
     return len(faces) > 0 and not flaws(faces, threshold)
 
 
@@ -38,7 +38,7 @@ def passes(faces: Faces, people: int, threshold: float) -> bool:
 def ranking(
     pictures: Sequence[Faces], people: Sequence[int], threshold: float, quality: Sequence[float] | None = None
 ) -> list[int]:
-    """The pictures' indices, best first: by count, flaws, quality among those that pass, and the closest pair."""
+    """The images' indices, best first: by count, flaws, quality among those that pass, and the closest pair."""
 
     def demerits(at: int) -> tuple[float, ...]:
         faces = pictures[at]

@@ -28,7 +28,7 @@ class Seg(NamedTuple):
     control_net_wrapper: None
 
 
-Segs = tuple[tuple[int, int], list[Seg]]  # one picture's height and width, and its segments
+Segs = tuple[tuple[int, int], list[Seg]]  # one image's height and width, and its segments
 
 
 def segs_of(

@@ -1,4 +1,4 @@
-"""The chat that HPSv3 reads: an opening, the picture, and the rubric around the prompt, up to the reward token."""
+"""The chat that HPSv3 reads: an opening, the image, and the rubric around the prompt, up to the reward token."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""HPSv2.1: a fine-tuned CLIP ViT-H-14. The score is the cosine of picture and prompt, times 100."""
+"""HPSv2.1: a fine-tuned CLIP ViT-H-14. The score is the cosine of image and prompt, times 100."""
 
 import html
 from collections.abc import Mapping
@@ -76,7 +76,7 @@ class HPSv2(QualityNetwork):
 
 
 def letterbox(picture: torch.Tensor, side: int) -> torch.Tensor:
-    """Fit a whole [H,W,3] uint8 picture into a black square, as normalised [3, side, side]."""
+    """Fit a whole [H,W,3] uint8 image into a black square, as normalised [3, side, side]."""
     scale = side / max(picture.shape[:2])
     height, width = (max(1, round(length * scale)) for length in picture.shape[:2])
     pixels = picture.permute(2, 0, 1)[None] / 255

@@ -1,4 +1,4 @@
-"""HPSv3: Qwen2-VL reads a picture, a rubric and the prompt, and a small head turns one hidden state into a score."""
+"""HPSv3: Qwen2-VL reads an image, a rubric and the prompt, and a small head turns one hidden state into a score."""
 
 import json
 from pathlib import Path
@@ -64,7 +64,7 @@ class HPSv3(QualityNetwork):
         return self.rm_head(qwen.last_states(self.model, chats, self.theta).float())[:, 0]
 
     def quantise(self, device: torch.device) -> None:
-        """Fit a card of 12 GB. The decoder holds four fifths of the weights, so the rest keep their precision."""
+        """Fit a GPU of 12 GB. The decoder holds four fifths of the weights, so the rest keep their precision."""
         quantise(self.model.layers, device)
         self.batch_size = 4
 

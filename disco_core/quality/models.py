@@ -22,7 +22,7 @@ class QualityScorer(Protocol):
     """A raw score times this is DisCo's quality reward."""
 
     def __call__(self, images: Images, prompts: Sequence[str]) -> np.ndarray:
-        """A raw score for each [H,W,C] picture, uint8 or float in 0–1, with the prompt at the same place."""
+        """A raw score for each [H,W,C] image, uint8 or float in 0–1, with the prompt at the same place."""
 
 
 @dataclass(frozen=True)

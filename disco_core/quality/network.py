@@ -19,10 +19,10 @@ class QualityNetwork(nn.Module):
     name: str
     reward_scale: float
     batch_size: int
-    """Pictures in one pass. This bounds memory, however many a call brings."""
+    """Images in one pass. This bounds memory, however many a call brings."""
 
     def score(self, pictures: list[torch.Tensor], prompts: list[str]) -> torch.Tensor:
-        """One pass over [H,W,3] uint8 pictures, which may be on any device."""
+        """One pass over [H,W,3] uint8 images, which may be on any device."""
         raise NotImplementedError
 
     @torch.inference_mode()

@@ -1,6 +1,6 @@
 """Qwen2-VL's layers, run with the positions that HPSv3 learnt. Stock Qwen2-VL differs in two ways, both silent:
 
-- HPSv3's decoder counts positions 0, 1, 2, ... straight through the picture, where the stock one counts rows and
+- HPSv3's decoder counts positions 0, 1, 2, ... straight through the image, where the stock one counts rows and
   columns. With all three rotary axes equal, that decoder is the plain Qwen2 one.
 - The makers cast their whole model to bfloat16, which also rounds the rotary frequencies.
 """
@@ -24,7 +24,7 @@ VISION_THETA = 10_000.0
 
 
 def token_grid(height: int, width: int) -> tuple[int, int]:
-    """The rows and columns of tokens that a picture becomes: about 256, in about its own proportions."""
+    """The rows and columns of tokens that an image becomes: about 256, in about its own proportions."""
     rows, columns = (max(1, round(side / TOKEN_SIDE)) for side in (height, width))
     area = rows * columns * TOKEN_SIDE**2
     # The order of these operations is the makers': rounding errors decide whether some squares get 15 rows or 16.
@@ -45,7 +45,7 @@ def resize(picture: torch.Tensor) -> torch.Tensor:
 
 
 def embed_pictures(visual: PreTrainedModel, pictures: list[torch.Tensor]) -> list[torch.Tensor]:
-    """The tokens [N, width] of each resized picture."""
+    """The tokens [N, width] of each resized image."""
     kernel = visual.patch_embed.proj.weight
     patches = [_patches(picture.to(kernel.device)).to(kernel.dtype) for picture in pictures]
     places = torch.cat([_patch_places(picture) for picture in pictures])
@@ -81,7 +81,7 @@ def last_states(decoder: PreTrainedModel, sequences: list[torch.Tensor], theta: 
 
 
 def _patches(picture: torch.Tensor) -> torch.Tensor:
-    """[N, channel × frame × PATCH × PATCH]. The tower takes video, so a picture is two equal frames."""
+    """[N, channel × frame × PATCH × PATCH]. The tower takes video, so an image is two equal frames."""
     patches = _in_token_order(normalise(picture / 255), PATCH)
     return patches[:, :, None].expand(-1, -1, 2, -1, -1).flatten(1)
 

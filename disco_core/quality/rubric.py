@@ -1,4 +1,4 @@
-"""The fixed text that HPSv3 reads with every picture. It is the makers', so it comes from their release."""
+"""The fixed text that HPSv3 reads with every image. It is the makers', so it comes from their release."""
 
 import ast
 import hashlib

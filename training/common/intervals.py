@@ -12,7 +12,7 @@ _Z = float(ndtri(_TAIL))
 
 class Estimate(NamedTuple):
     value: float
-    low: float | None  # None from a single picture, which says nothing of the scatter
+    low: float | None  # None from a single image, which says nothing of the scatter
     high: float | None
 
 

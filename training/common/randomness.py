@@ -24,5 +24,5 @@ def torch_generator(rng: np.random.Generator) -> torch.Generator:
 
 
 def sample_generators(rng: np.random.Generator, count: int) -> list[torch.Generator]:
-    """One generator per picture, so that its noise does not depend on the batch that it runs in."""
+    """One generator per image, so that its noise does not depend on the batch that it runs in."""
     return [torch_generator(rng) for _ in range(count)]

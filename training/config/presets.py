@@ -37,7 +37,7 @@ FAST_PACKS = {"mini-photo": "buffalo_sc"}
 
 
 def _beyond_flux(name: PresetName, model: ModelConfig, steps: int, noise: float = 0.9) -> Config:
-    """`steps` are its makers'. The rank and the quality model are chosen with a 24 GB card in mind."""
+    """`steps` are its makers'. The rank and the quality model are chosen with a 24 GB GPU in mind."""
     return Config(
         name,
         recipe="fast",

@@ -1,1 +1,1 @@
-"""NIReward: labelling pairs of pictures, and training and testing a critic on them."""
+"""NIReward: labelling pairs of images, and training and testing a critic on them."""

@@ -94,7 +94,7 @@ def _reviewers(options: AccuracyOptions) -> Iterator[tuple[str, Reviewer, Sequen
 
 
 def _review(name: str, reviewer: Reviewer, labels: list[Label]) -> Reviews:
-    """A picture is reviewed once for each aspect, however many pairs it is in."""
+    """An image is reviewed once for each aspect, however many pairs it is in."""
     found: dict[tuple[Aspect, Path, str, tuple[Path, ...]], Review] = {}
     asked = {aspect: ASPECTS[0] if name in MODELS else aspect for aspect in ASPECTS}  # HPS has one score for all
     keys = {
@@ -147,9 +147,9 @@ def _table(accuracy: dict[Aspect, dict[str, Any]], names: list[str]) -> str:
 
 
 def agreement(margins: Sequence[float], pictures: Sequence[tuple[Hashable, Hashable]]) -> Estimate:
-    """From each pair's preferred score minus its other, and its two pictures. A tie counts as half.
+    """From each pair's preferred score minus its other, and its two images. A tie counts as half.
 
-    Pairs that share a picture tend to be right or wrong together. So the interval is that of as many independent
+    Pairs that share an image tend to be right or wrong together. So the interval is that of as many independent
     pairs as would scatter equally (Korn and Graubard's).
     """
     credit = (np.sign(margins) + 1) / 2

@@ -19,7 +19,7 @@ from training.judge.rater import Rater
 
 from .candidates import Group, Pair, digest_of
 
-PROMPTS_AT_ONCE = 16  # whose pictures are decoded once and held in memory
+PROMPTS_AT_ONCE = 16  # whose images are decoded once and held in memory
 JUDGE = Key("", "judge", "")  # who gave the readable answers in a cache
 
 Outcome = Literal["agreed", "disagreed", "undecided", "unreviewed", "identical"]

@@ -17,7 +17,7 @@ RATE = f"Answer with one digit, from {LOWEST_SCORE} (worst) to {HIGHEST_SCORE} (
 
 
 def by_faces(analyser: Analyser, _aspect: Aspect, scenes: Sequence[Scene]) -> list[Review]:
-    """A reference without a face gives both pictures of a pair 0, which is a tie."""
+    """A reference without a face gives both images of a pair 0, which is a tie."""
     reviews = []
     for scene in scenes:
         faces, *references = analyser([scene.picture, *scene.references], "thorough")
@@ -36,7 +36,7 @@ def by_quality(scorer: QualityScorer, _aspect: Aspect, scenes: Sequence[Scene]) 
 
 @torch.inference_mode()
 def by_rating(critic: Critic, aspect: Aspect, scenes: Sequence[Scene]) -> list[Review]:
-    """The expected digit, which ranks pictures that the likeliest digit would tie."""
+    """The expected digit, which ranks images that the likeliest digit would tie."""
     conversation, question = critic.conversation, f"{critic.card.questions[aspect]} {RATE}"
     answers = torch.tensor([conversation.encode(str(rating)) for rating in RATINGS])
     before_digit, digits = answers[:1, :-1], answers[:, -1]

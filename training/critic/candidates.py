@@ -1,4 +1,4 @@
-"""The pictures that were drawn for each prompt, and their pairs."""
+"""The images that were drawn for each prompt, and their pairs."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -51,7 +51,7 @@ class Pair(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Text to any spreadsheet. Its end ties a correction to the very pictures that the person saw."""
+        """Text to any spreadsheet. Its end ties a correction to the very images that the person saw."""
         check = digest_of(self.digests)[:4]
         return f"p{self.group.number}-{self.aspect.partition('_')[0]}-{self.letters.lower()}-{check}"
 

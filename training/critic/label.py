@@ -68,7 +68,7 @@ def label(options: LabelOptions, arguments: Sequence[str]) -> None:
 
 
 def _work_as_rank(options: LabelOptions) -> None:
-    """Draw a share of the pictures and, with a local judge, ask about a share of the prompts."""
+    """Draw a share of the images and, with a local judge, ask about a share of the prompts."""
     if _RANK_VARIABLE not in os.environ:
         raise DiscoError("label starts its own ranks. Run it with --gpus, and not under torchrun.")
     drawing, groups = _candidates(options)
@@ -81,7 +81,7 @@ def _work_as_rank(options: LabelOptions) -> None:
 
 
 def _candidates(options: LabelOptions) -> tuple[GenerateOptions, list[Group]]:
-    """What to draw, and where each prompt's pictures will be: `generate` goes round the prompts again and again."""
+    """What to draw, and where each prompt's images will be: `generate` goes round the prompts again and again."""
     folder = options.output.resolve()
     prompts = read_prompts(folder / PROMPTS)
     count = len(prompts) * options.candidates

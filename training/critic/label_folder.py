@@ -28,7 +28,7 @@ def label_folder(path: Path) -> OutputFolder:
 
 
 def copy_inputs(options: LabelOptions) -> None:
-    """Bring the prompts and references into the folder, unless its pictures were drawn for others."""
+    """Bring the prompts and references into the folder, unless its images were drawn for others."""
     folder = options.output
     asked = resolve_paths(read_prompts(options.prompts), options.references or options.prompts.parent)
     if any(len(prompt.references) > MOST_CRITIC_REFERENCES for prompt in asked):

@@ -1,4 +1,4 @@
-"""The pages on which people look at the pairs. They link to the folder's pictures, and hold none."""
+"""The pages on which people look at the pairs. They link to the folder's images, and hold none."""
 
 import os
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What a critic learns from: pairs of pictures, judged on one aspect."""
+"""What a critic learns from: pairs of images, judged on one aspect."""
 
 import hashlib
 import json
@@ -88,7 +88,7 @@ def write_labels(path: Path, labels: Iterable[Label]) -> None:
 
 
 def fingerprints(paths: Iterable[Path]) -> dict[Path, str]:
-    """Of the pixels, so that a copy is known under any name. An unreadable picture shows up here, before any model."""
+    """Of the pixels, so that a copy is known under any name. An unreadable image shows up here, before any model."""
     distinct = list(dict.fromkeys(paths))
     with ThreadPoolExecutor() as pool:
         return dict(zip(distinct, pool.map(_fingerprint, distinct), strict=True))

@@ -21,7 +21,7 @@ TERMS = ("critique", "ranking_before", "ranking_after")
 
 @dataclass
 class PairEncoder:
-    """The data loader's collator: one label as the arguments of PairLoss, with the preferred picture first."""
+    """The data loader's collator: one label as the arguments of PairLoss, with the preferred image first."""
 
     conversation: Conversation
     questions: dict[Aspect, str]

@@ -77,10 +77,10 @@ class TrainOptions(CheckedOptions):
 
 @dataclass(frozen=True)
 class AccuracyOptions:
-    """Measure how often a critic, and other scorers beside it, prefer the picture that the label prefers."""
+    """Measure how often a critic, and other scorers beside it, prefer the image that the label prefers."""
 
     labels: tyro.conf.Positional[Path]
-    """A .jsonl file of held-out pairs. Any with a picture that the critic was trained on are left out."""
+    """A .jsonl file of held-out pairs. Any with an image that the critic was trained on are left out."""
     critic: Path
     """The folder that `train` made."""
     output: Path | None = None

@@ -26,7 +26,7 @@ from .loss import PairEncoder, PairLoss, TermsInLog
 from .options import TrainOptions
 from .unfinished import Unfinished
 
-# Short, since the critic learns the criteria from its labels, and reads the question again with every picture.
+# Short, since the critic learns the criteria from its labels, and reads the question again with every image.
 QUESTIONS: dict[Aspect, str] = {
     "prompt_following": "Does the picture follow the prompt?",
     "identity_consistency": "Does the last picture keep each character's face?",

@@ -1,4 +1,4 @@
-"""Figures against head count, a panel for each figure and a line for each run."""
+"""Metrics against head count, a panel for each figure and a line for each run."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -18,7 +18,7 @@ _SPARE_EVENTS = 2
 
 
 def estimate(name: str, rows: Sequence[Row]) -> Estimate | None:
-    """One of the three metrics, or the mean of a score. None if no picture has what it needs."""
+    """One of the three metrics, or the mean of a score. None if no image has what it needs."""
     if not (rows := [row for row in rows if _counts_toward(name, row)]):
         return None
     if name in PASSES:
@@ -52,9 +52,9 @@ def _scores(name: str, rows: Sequence[Row]) -> np.ndarray:
 
 
 def _gis(rows: Sequence[Row]) -> tuple[float, np.ndarray]:
-    """Global identity spread, and what it would be without each picture in turn.
+    """Global identity spread, and what it would be without each image in turn.
 
-    Leaving out is the only safe resampling: a picture drawn twice would be its own duplicate.
+    Leaving out is the only safe resampling: an image drawn twice would be its own duplicate.
     """
     asked, added = np.array([(row["people"], row["identities_added"] or 0) for row in rows]).T
     gis = metric_value(GIS, rows)

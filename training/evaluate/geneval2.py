@@ -13,7 +13,7 @@ IMAGE_PATHS = "image_paths.json"
 
 
 def read_geneval2(path: Path) -> list[Prompt]:
-    """Each prompt once and untouched, since the scorer looks a picture up by that text. They ask for no head count."""
+    """Each prompt once and untouched, since the scorer looks an image up by that text. They ask for no head count."""
     if path.stat().st_size > LARGEST_FILE:
         raise DiscoError(f"{path} is larger than the limit of {LARGEST_FILE >> 20} MB for a prompts file.")
     lines = enumerate(path.read_bytes().splitlines(), 1)

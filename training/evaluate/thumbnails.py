@@ -1,4 +1,4 @@
-"""Pictures for the pages: tiles with their faces marked, and rows of one person's faces."""
+"""Images for the pages: tiles with their faces marked, and rows of one person's faces."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -35,7 +35,7 @@ _CARTOON = Look(-0.02, "png")  # its boxes touch each other, and JPEG would smea
 
 @dataclass(frozen=True)
 class Mark:
-    """A face's frame, in percent of the picture."""
+    """A face's frame, in percent of the image."""
 
     left: float
     top: float
@@ -46,20 +46,20 @@ class Mark:
 
 
 def severity(row: Row) -> tuple[bool, bool, bool, bool, float]:
-    """Sorts measured pictures from best to worst."""
+    """Sorts measured images from best to worst."""
     miscounted = row["count_correct"] is False or row["faces"] == 0
     return row["duplicate"], row["lookalike"], miscounted, row["too_small"] > 0, row["max_similarity"] or 0
 
 
 class Thumbnails(NamedTuple):
     tiles: list[Row]
-    repeated: list[Row]  # the most repeated identities, with a crop of each example whose picture is still there
+    repeated: list[Row]  # the most repeated identities, with a crop of each example whose image is still there
 
 
 def make_thumbnails(
     folder: Path, summary: dict[str, Any], row_of: Callable[[str], Row], tiled: Sequence[str], identities: int
 ) -> Thumbnails:
-    """Tiles of these files, and so many of the summary's identities. Each picture is read once, and let go."""
+    """Tiles of these files, and so many of the summary's identities. Each image is read once, and let go."""
     look, repeated = (
         _CARTOON if reads_cartoons(summary["models"]) else _PHOTOGRAPH,
         summary["repeated"][:identities],
@@ -111,7 +111,7 @@ def face_marks(row: Row, size: tuple[int, int], margin: float = _PHOTOGRAPH.marg
 
 
 def _open(folder: Path, row: Row) -> Image.Image | None:
-    """The picture, unless it is gone or is no longer the one that was measured."""
+    """The image, unless it is gone or is no longer the one that was measured."""
     path = folder / original(row["file"])
     if row["error"] or not path.is_file() or file_sha256(path) != row["sha256"]:
         return None

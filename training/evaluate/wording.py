@@ -1,4 +1,4 @@
-"""Figures and warnings in words, the same on the terminal, in Markdown and on the pages."""
+"""Metrics and warnings in words, the same on the terminal, in Markdown and on the pages."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -44,7 +44,7 @@ def inline(name: str, estimate: Sequence[Any] | None, signed: bool = False) -> s
 
 
 def caveats(summary: dict[str, Any]) -> list[str]:
-    """What a reader of the figures must also know."""
+    """What a reader of the metrics must also know."""
     fate = "left out of every figure" if summary["measured_only"] else "counted as failures in the three metrics"
     counts = {
         f"Missing pictures, {fate}": len(summary["missing"]),
@@ -67,7 +67,7 @@ def directions(names: Iterable[str]) -> list[str]:
 
 
 def method(summary: dict[str, Any]) -> dict[str, str]:
-    """The models and thresholds behind a run's figures."""
+    """The models and thresholds behind a run's metrics."""
     return {
         **face_method(summary),
         "Look-alike threshold": str(summary["thresholds"]["lookalike"]),
@@ -92,7 +92,7 @@ def scorer(summary: dict[str, Any], name: str) -> str:
 
 
 def origin(summary: dict[str, Any]) -> str | None:
-    """How `generate` drew the pictures, if it did."""
+    """How `generate` drew the images, if it did."""
     if not (generation := summary["generation"]):
         return None
     settings = generation["settings"]

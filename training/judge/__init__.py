@@ -1,4 +1,4 @@
-"""A vision-language model that answers questions about pictures, here or behind an OpenAI-compatible endpoint."""
+"""A vision-language model that answers questions about images, here or behind an OpenAI-compatible endpoint."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol

@@ -39,7 +39,7 @@ def read_review(reply: str | None) -> Review | None:
 
 
 def read_preference(reply: str | None) -> int | None:
-    """0 or 1 for a reply that ends by choosing picture 1 or 2, and otherwise None."""
+    """0 or 1 for a reply that ends by choosing image 1 or 2, and otherwise None."""
     verdict = re.split(r"\bbetter ?:", _plain(reply).lower())[-1]
     return read_choice(re.sub(r"\b(picture|image)\b", "", verdict), {"1": 0, "2": 1})
 

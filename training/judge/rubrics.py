@@ -1,4 +1,4 @@
-"""The questions by which a judge scores one picture, or chooses between two, on each aspect."""
+"""The questions by which a judge scores one image, or chooses between two, on each aspect."""
 
 import json
 from typing import NamedTuple
@@ -69,7 +69,7 @@ RUBRICS: dict[Aspect, Rubric] = {
 
 
 def score_question(aspect: Aspect, prompt: str, references: int) -> str:
-    """For the picture, followed by its references. It gives no sample score, since small models would copy it."""
+    """For the image, followed by its references. It gives no sample score, since small models would copy it."""
     rubric = RUBRICS[aspect]
     return _question(
         f"Picture 1 was generated from a caption. Rate it on one thing: {rubric.subject}.",
@@ -82,7 +82,7 @@ def score_question(aspect: Aspect, prompt: str, references: int) -> str:
 
 
 def preference_question(aspect: Aspect, prompt: str, references: int) -> str:
-    """For the two pictures, followed by their references."""
+    """For the two images, followed by their references."""
     rubric = RUBRICS[aspect]
     return _question(
         f"Pictures 1 and 2 were generated from one caption. Judge each on one thing: {rubric.subject}. "

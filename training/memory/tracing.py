@@ -1,4 +1,4 @@
-"""What one picture's step costs, counted by running the model once. On the meta device that needs no weights."""
+"""What one image's step costs, counted by running the model once. On the meta device that needs no weights."""
 
 from contextlib import ExitStack, nullcontext
 from typing import NamedTuple

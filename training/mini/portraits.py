@@ -1,6 +1,6 @@
 """The miniature's decoder: each place becomes a cartoon portrait, whose 20 colours spell out its identity.
 
-Shapes: b pictures, p places, k parts.
+Shapes: b images, p places, k parts.
 """
 
 from itertools import product
@@ -81,7 +81,7 @@ STENCILS = torch.from_numpy(np.stack([_stencil(*style) for style in _STYLES])).i
 
 
 def draw(latents: Tensor) -> Tensor:
-    """[b, rows, columns, 64] latents as uint8 pictures. A face that is half there is half transparent."""
+    """[b, rows, columns, 64] latents as uint8 images. A face that is half there is half transparent."""
     _, rows, columns, _ = latents.shape
     presence, identity = latents.float().cpu().nan_to_num().flatten(0, 2).split([PRESENCE, IDENTITY], dim=-1)
     colours = (identity @ MIXING.T + AVERAGE_LOGITS).sigmoid().unflatten(1, (-1, 3))  # [b·p, k, 3]

@@ -1,6 +1,6 @@
 """The miniature's face analyser and quality scorer. Like the real ones, they see pixels and never latents.
 
-Shapes: b pictures, p places.
+Shapes: b images, p places.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from .portraits import AVERAGE_LOGITS, INK, LABELS, MIXING, PARTS, SIDE, STENCIL
 from .world import GRID, IDENTITY_NORM
 
 DETECTED_OPACITY = 0.7
-PLACES = {SIDE: 1, 2 * SIDE: 2, GRID * SIDE: GRID**2}  # by a picture's side: a portrait, a scene, a group
+PLACES = {SIDE: 1, 2 * SIDE: 2, GRID * SIDE: GRID**2}  # by an image's side: a portrait, a scene, a group
 
 _CORNERS = SIDE * torch.cartesian_prod(torch.arange(GRID), torch.arange(GRID))  # [p, 2] as row, column
 # For each part, one pixel that shows it in every style of portrait.
@@ -49,7 +49,7 @@ def find_faces(images: Sequence[Tensor] | Tensor) -> list[Faces]:
 
 
 class MiniQuality:
-    """10 for a flawless picture, as HPSv3 gives a good one. Ghosts, and garish or washed-out faces, lose points."""
+    """10 for a flawless image, as HPSv3 gives a good one. Ghosts, and garish or washed-out faces, lose points."""
 
     name = "mini"
     reward_scale = 0.3  # its scores differ little within a group, and would have no say at HPSv3's 0.1

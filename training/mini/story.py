@@ -54,7 +54,7 @@ def setting_of(prompt: str) -> int:
 
 
 def draw(latents: Tensor) -> Tensor:
-    """[b, 2, 2, 64] latents as [b, 96, 96, 3] uint8 pictures: the portraits above the ground."""
+    """[b, 2, 2, 64] latents as [b, 96, 96, 3] uint8 images: the portraits above the ground."""
     faces = portraits.draw(latents[:, :1])
     shares = latents[:, 1].float().cpu().nan_to_num().reshape(len(latents), -1, len(SETTINGS)).mean(dim=1) + 1
     ground = normalize(shares.clamp(min=1e-3), p=1) @ GROUNDS

@@ -1,4 +1,4 @@
-"""What the miniature's latents mean, and the flawed pictures that it learned from.
+"""What the miniature's latents mean, and the flawed images that it learned from.
 
 A latent is [3, 3, 64]: nine places, each with 4 channels for whether a face is there and 60 for who it is.
 """
@@ -21,7 +21,7 @@ IDENTITY = 60
 IDENTITY_NORM = IDENTITY**0.5
 TEXT_WIDTH = 16
 
-MISCOUNTED = 0.36  # the share of pictures that are off by one person
+MISCOUNTED = 0.36  # the share of images that are off by one person
 CLONED = 0.7  # the share of faces that are a stock face
 STOCK_FACES = torch.randn(6, IDENTITY, generator=torch.Generator().manual_seed(7))
 CLONE_VARIATION = 0.3
@@ -33,7 +33,7 @@ def encode(prompts: Sequence[Prompt]) -> dict[str, Tensor]:
 
 
 def lesson(batch: int) -> tuple[Tensor, dict[str, Tensor]]:
-    """Flawed pictures, and what each was meant to show."""
+    """Flawed images, and what each was meant to show."""
     people = torch.randint(2, 8, (batch,))
     return flawed_latents(people), _condition(people)
 
@@ -44,7 +44,7 @@ def _condition(people: Tensor) -> dict[str, Tensor]:
 
 
 def flawed_latents(people: Tensor) -> Tensor:
-    """Training data for pictures asked to show `people`. Places fill in order, or so small a model cannot count."""
+    """Training data for images asked to show `people`. Places fill in order, or so small a model cannot count."""
     batch = len(people)
     shown = people + (torch.rand(batch) < MISCOUNTED) * (2 * torch.randint(2, (batch,)) - 1)
     presence = torch.where(torch.arange(PLACES) < shown[:, None], 1.0, -1.0)[..., None].expand(-1, -1, PRESENCE)

@@ -1,4 +1,4 @@
-"""The flow-matching loss: how badly a policy denoises a finished picture."""
+"""The flow-matching loss: how badly a policy denoises a finished image."""
 
 from typing import NamedTuple
 

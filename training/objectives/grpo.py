@@ -1,4 +1,4 @@
-"""Flow-GRPO (Liu et al., arXiv:2505.05470): make the noisy steps that led to a group's better pictures more likely."""
+"""Flow-GRPO (Liu et al., arXiv:2505.05470): make the noisy steps that led to a group's better images more likely."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Online supervised fine-tuning, the paper's baseline: imitate the best picture of each group."""
+"""Online supervised fine-tuning, the paper's baseline: imitate the best image of each group."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Between pictures and a VAE's latents. A token holds a 2 × 2 patch of those."""
+"""Between images and a VAE's latents. A token holds a 2 × 2 patch of those."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pixel_shuffle, pixel_unshuffle
 
 PATCH = 2
-TILE = 512  # pixels a side. Smaller pictures are never tiled, so tiling leaves training at 512 px as it is.
+TILE = 512  # pixels a side. Smaller images are never tiled, so tiling leaves training at 512 px as it is.
 
 
 def packed(latents: Tensor) -> Tensor:
@@ -38,7 +38,7 @@ def vae_decoder(
     def decoder(grid: Tensor) -> Tensor:
         grid = unscaled(grid) if unscaled else grid / vae.config.scaling_factor + vae.config.shift_factor
         decode = vae.tiled_decode if tiled and max(grid.shape[1:3]) * pixels_per_token(vae) > TILE else vae.decode
-        # One picture fills a GPU, so a batch would cost memory and save no time.
+        # One image fills a GPU, so a batch would cost memory and save no time.
         pixels = torch.cat([decode(latents).sample for latents in unpacked(grid).to(vae.dtype).split(1)])
         return ((pixels.float() / 2 + 0.5).nan_to_num().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)
 

@@ -38,7 +38,7 @@ class Policy(Protocol):
         """`steps` + 1 noise levels, from 1 to 0."""
 
     def velocity(self, latents: Tensor, sigma: float | Tensor, condition: Condition, guided: bool = True) -> Tensor:
-        """The prediction of noise minus picture, in float32. `sigma` is one level, or one per sample."""
+        """The prediction of noise minus image, in float32. `sigma` is one level, or one per sample."""
 
     def decode(self, latents: Tensor) -> Tensor:
         """[batch, height, width, 3] uint8."""

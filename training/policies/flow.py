@@ -1,6 +1,6 @@
 """One step of a rectified flow, in float32: rounding latents to bfloat16 would swamp GRPO's clip range.
 
-`sigmas` falls from 1 (noise) to 0 (picture), and step i goes from sigmas[i] to sigmas[i + 1].
+`sigmas` falls from 1 (noise) to 0 (image), and step i goes from sigmas[i] to sigmas[i + 1].
 """
 
 import math

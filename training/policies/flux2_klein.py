@@ -1,4 +1,4 @@
-"""FLUX.2 klein, base and distilled. References join the picture as clean tokens, each at a time position of its own."""
+"""FLUX.2 klein, base and distilled. References join the image as clean tokens, each at a time position of its own."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ LORA_TARGETS = (
     # By number, since in a double block `attn.to_out` is a list. klein 4B has 20 single blocks, and 9B has 24.
     *(f"single_transformer_blocks.{index}.attn.to_out" for index in range(24)),
 )
-REFERENCE_SPACING = 10  # on the time axis, where the picture itself is at 0
+REFERENCE_SPACING = 10  # on the time axis, where the image itself is at 0
 
 
 @dataclass

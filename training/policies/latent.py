@@ -41,7 +41,7 @@ class LatentPolicy(ABC):
 
     @abstractmethod
     def predict(self, latents: Tensor, timesteps: Tensor, condition: Condition) -> Tensor:
-        """One pass: noise minus picture, as a grid. `timesteps` are each sample's sigma times 1000."""
+        """One pass: noise minus image, as a grid. `timesteps` are each sample's sigma times 1000."""
 
     @property
     def guidance_scale(self) -> float:
@@ -55,7 +55,7 @@ class LatentPolicy(ABC):
         return schedule.base_shift + slope * (tokens - schedule.base_image_seq_len)
 
     def draw_noise(self, rows: int, columns: int, generator: Generator) -> Tensor:
-        """[channels, rows, columns], drawn in the pipeline's order, so that a seed gives the same picture in both."""
+        """[channels, rows, columns], drawn in the pipeline's order, so that a seed gives the same image in both."""
         return packed(torch.randn(self.token_channels // PATCH**2, rows * PATCH, columns * PATCH, generator=generator))
 
     @property

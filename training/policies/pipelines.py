@@ -98,7 +98,7 @@ def load(config: ModelConfig, device: torch.device) -> Any:
     pipeline.vae.to(device)
     for name in [name for name in pipeline.components if name.startswith("text_encoder")]:
         encoder = getattr(pipeline, name).base_model  # a language model's head would run for nothing
-        # Each layer visits the card for its turn. That takes a copy of the weights, where the CPU would take minutes.
+        # Each layer visits the GPU for its turn. That takes a copy of the weights, where the CPU would take minutes.
         setattr(pipeline, name, cpu_offload(encoder, device) if config.offload_text else encoder.to(device))
     return pipeline
 

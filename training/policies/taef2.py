@@ -61,7 +61,7 @@ def read_taef2(half: Half, given: Path | None, device: torch.device) -> dict[str
 
 
 def encode(weights: Mapping[str, Tensor], picture: Tensor) -> Tensor:
-    """Turn a [3, height, width] picture of floats from 0 to 1 into a [rows, columns, 128] grid of tokens."""
+    """Turn a [3, height, width] image of floats from 0 to 1 into a [rows, columns, 128] grid of tokens."""
     maps = _convolve(weights, "0", picture[None].contiguous(memory_format=torch.channels_last))
     for layer in map(str, range(1, 14)):
         is_block = f"{layer}.weight" not in weights
@@ -70,8 +70,8 @@ def encode(weights: Mapping[str, Tensor], picture: Tensor) -> Tensor:
 
 
 def decode(weights: Mapping[str, Tensor], grids: Tensor) -> Tensor:
-    """Turn [batch, rows, columns, 128] tokens into [batch, height, width, 3] uint8 pictures."""
-    # One at a time, which fits a CPU's cache, and keeps a picture the same whatever batch it is in.
+    """Turn [batch, rows, columns, 128] tokens into [batch, height, width, 3] uint8 images."""
+    # One at a time, which fits a CPU's cache, and keeps an image the same whatever batch it is in.
     pixels = torch.cat([_decode_one(weights, latents) for latents in unpacked(grids.float()).split(1)])
     return (pixels.nan_to_num().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)
 
@@ -90,7 +90,7 @@ def _decode_one(weights: Mapping[str, Tensor], latents: Tensor) -> Tensor:
 
 
 def _block(weights: Mapping[str, Tensor], name: str, maps: Tensor) -> Tensor:
-    """Run a residual block. The coarsest ones first add a normalised branch, which sees the whole picture."""
+    """Run a residual block. The coarsest ones first add a normalised branch, which sees the whole image."""
     if f"{name}.pool.0.weight" in weights:
         wide = _convolve(weights, f"{name}.pool.0", maps)
         wide = F.group_norm(wide, _NORM_GROUPS, weights[f"{name}.pool.1.weight"], weights[f"{name}.pool.1.bias"])

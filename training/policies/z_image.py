@@ -1,4 +1,4 @@
-"""Z-Image and Z-Image Turbo. Its time runs from noise at 0 to the picture at 1, and a caption has its own length."""
+"""Z-Image and Z-Image Turbo. Its time runs from noise at 0 to the image at 1, and a caption has its own length."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -16,11 +16,11 @@ MOST_SCENES = 20_000
 
 @dataclass(frozen=True)
 class Options:
-    """Write a set of prompts for group pictures, each with its head count."""
+    """Write a set of prompts for group images, each with its head count."""
 
     kind: tyro.conf.Positional[Literal[Kind, "narrative"]]
     """train: 30,000 for 2 to 7 people. test: 1,200 in other scenes. extended: 270 for 2 to 10 people.
-    narrative: scenes for one or two known characters, with their reference pictures."""
+    narrative: scenes for one or two known characters, with their reference images."""
     output: Path
     """The .jsonl file to write."""
     seed: int = 0
@@ -28,7 +28,7 @@ class Options:
     overwrite: bool = False
     """Replace the file if it exists."""
     references: Path | None = None
-    """narrative: a folder with pictures in any of man, woman, boy, girl, old_man and old_woman."""
+    """narrative: a folder with images in any of man, woman, boy, girl, old_man and old_woman."""
     held_out: bool = False
     """narrative: use places and actions that no other narrative set has."""
     count: int | None = None

@@ -1,4 +1,4 @@
-"""Finding the user's reference pictures for each kind of character."""
+"""Finding the user's reference images for each kind of character."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _LAYOUT = (
 
 
 def find_references(folder: Path, start: Path) -> dict[str, list[str]]:
-    """Each class's pictures, as paths from `start`. A stray one is an error: a misspelt folder would lose a class."""
+    """Each class's images, as paths from `start`. A stray one is an error: a misspelt folder would lose a class."""
     references: dict[str, list[str]] = {}
     for path in find_pictures(folder).values():
         inside = path.relative_to(folder)

@@ -10,9 +10,9 @@ from disco_core.files import write_text
 class Prompt:
     prompt: str
     people: int
-    file: str | None = None  # the picture that was made from it
+    file: str | None = None  # the image that was made from it
     tag: str | None = None  # a label by which results can be grouped
-    references: tuple[str, ...] = ()  # pictures of the people to draw
+    references: tuple[str, ...] = ()  # images of the people to draw
 
 
 def write_prompts(path: Path, prompts: Iterable[Prompt]) -> None:

@@ -1,4 +1,4 @@
-"""The pictures that prompts refer to: where they are, whether they open, and what they hold."""
+"""The images that prompts refer to: where they are, whether they open, and what they hold."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -40,7 +40,7 @@ def checked_contents(prompts: Sequence[Prompt]) -> dict[str, str]:
 
 
 def prompts_digest(prompts: Sequence[Prompt], contents: Mapping[str, str]) -> str:
-    """References count by what they show, so a moved folder is the same and a replaced picture is not."""
+    """References count by what they show, so a moved folder is the same and a replaced image is not."""
     rows = [(prompt.prompt, prompt.people, *(contents[name] for name in prompt.references)) for prompt in prompts]
     return hashlib.sha256(repr(rows).encode()).hexdigest()
 
@@ -57,7 +57,7 @@ def heaviest(prompts: Iterable[Prompt], reference_size: int) -> Prompt:
 
 
 def shown_reference(name: str) -> Tensor:
-    """As a scorer sees it: no larger than a generated picture."""
+    """As a scorer sees it: no larger than a generated image."""
     return torch.from_numpy(np.array(as_pil(read_picture(Path(name)), SHOWN_SIDE)))
 
 

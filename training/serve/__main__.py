@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Serve:
-    """Score pictures for training runs with a quality model or a critic that has a GPU of its own."""
+    """Score images for training runs with a quality model or a critic that has a GPU of its own."""
 
     model: QualityName | None = None
     """The quality model: hpsv3, unless there is a critic."""
@@ -34,7 +34,7 @@ class Serve:
     device: str = "auto"
     """A torch device, such as cuda:7."""
     quantised: bool = False
-    """Keep HPSv3's decoder in 8 bits, for a card of 12 GB. Scores move slightly."""
+    """Keep HPSv3's decoder in 8 bits, for a GPU of 12 GB. Scores move slightly."""
 
     def __post_init__(self) -> None:
         if self.critic and (self.model or self.folder or self.quantised):

@@ -13,7 +13,7 @@ from disco_core.errors import DiscoError
 
 logger = logging.getLogger(__name__)
 
-FULL_BATCH = 32  # pictures; the first request of a batch waits for the last, so more would only add delay
+FULL_BATCH = 32  # images; the first request of a batch waits for the last, so more would only add delay
 
 Model = Callable[[Sequence[Scene]], np.ndarray]
 Scores = list[Any]  # for each scene a number, or one for each aspect
@@ -37,7 +37,7 @@ class Batcher:
         self._queue.put_nowait(job)
         try:
             return await job.scores
-        finally:  # a client that hangs up must not leave its pictures in the queue
+        finally:  # a client that hangs up must not leave its images in the queue
             job.scenes.clear()
 
     async def run(self) -> None:

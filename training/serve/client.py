@@ -48,7 +48,7 @@ class _Client:
     covers a restart. While servers answer wrongly, it is retried `retries` times on each.
     """
 
-    score_shape: tuple[int, ...] = ()  # of one picture's
+    score_shape: tuple[int, ...] = ()  # of one image's
 
     def __init__(self, urls: Sequence[str], name: str, timeout: float, patience: float, retries: int) -> None:
         if isinstance(urls, str) or not urls:
@@ -194,7 +194,7 @@ def _parse_reply(url: str, status: int, text: str) -> dict:
 
 
 def _split(pixels: list[int], servers: int) -> Iterator[slice]:
-    """Runs of pictures that fit a request, and are short enough to give every server one."""
+    """Runs of images that fit a request, and are short enough to give every server one."""
     longest = min(PICTURES_PER_REQUEST, math.ceil(len(pixels) / servers))
     start = 0
     for end in range(1, len(pixels) + 1):

@@ -1,8 +1,8 @@
 """What the server and its client agree on.
 
-A request is one safetensors file: `prompts` holds a JSON list as UTF-8 bytes, and `0`, `1`, ... hold the pictures as
+A request is one safetensors file: `prompts` holds a JSON list as UTF-8 bytes, and `0`, `1`, ... hold the images as
 uint8 [H,W,3]. That is lossless, costs next to no CPU, and cannot expand or run code when it is read. A critic's
-references are numbered on from the pictures, and `references` lists each scene's numbers, so that each travels once.
+references are numbered on from the images, and `references` lists each scene's numbers, so that each travels once.
 """
 
 import json
@@ -36,7 +36,7 @@ def authorization() -> str | None:
 
 
 def scenes_of(pictures: Sequence[torch.Tensor], prompts: Sequence[str]) -> list[Scene]:
-    """To the server, a quality model's pictures are scenes without references."""
+    """To the server, a quality model's images are scenes without references."""
     check_inputs(pictures, prompts)
     return [Scene(picture, prompt, ()) for picture, prompt in zip(pictures, prompts, strict=True)]
 

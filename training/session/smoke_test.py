@@ -28,7 +28,7 @@ def smoke_test(trainer: Trainer, prompts: Sequence[Prompt]) -> None:
 
 
 def _fit_on_the_gpu(trainer: Trainer, prompt: Prompt) -> MetricAverager:
-    """Gradient checkpointing costs a pass per trained step, so where it is left open, only a full card turns it on."""
+    """Gradient checkpointing costs a pass per trained step, so where it is left open, only a full GPU turns it on."""
     setting, transformer = trainer.config.model.gradient_checkpointing, trainer.source.sampler.policy.transformer
     if setting is not False:
         transformer.enable_gradient_checkpointing()  # first, so that the libraries' own buffers find room

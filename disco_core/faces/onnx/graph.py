@@ -132,7 +132,7 @@ def _node(node: Fields) -> Node:
 
 
 def _constant(node: Node, weights: dict[str, np.ndarray]) -> np.ndarray | None:
-    """Return the node's value if it needs no picture, and None otherwise."""
+    """Return the node's value if it needs no image, and None otherwise."""
     if node.operator == "Constant":
         return node.attributes["value"]
     if not all(name in weights for name in node.inputs):

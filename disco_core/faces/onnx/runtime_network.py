@@ -61,7 +61,7 @@ def session_options() -> Any:
 def providers(device: torch.device) -> list[Any]:
     if device.type == "cpu":
         return ["CPUExecutionProvider"]
-    # The exhaustive search, which is the default, would start afresh for each new shape of picture.
+    # The exhaustive search, which is the default, would start afresh for each new shape of image.
     cuda = {"device_id": device.index, "cudnn_conv_algo_search": "HEURISTIC"}
     return [("CUDAExecutionProvider", cuda), "CPUExecutionProvider"]
 

@@ -1,6 +1,6 @@
-"""Redrawing the surplus faces of a picture. The caller brings the models, as two functions.
+"""Redrawing the surplus faces of an image. The caller brings the models, as two functions.
 
-A picture is [H, W, C], floats from 0 to 1.
+An image is [H, W, C], floats from 0 to 1.
 """
 
 import zlib
@@ -40,7 +40,7 @@ class Repairer:
     redraw_size: int
 
     def __call__(self, picture: Tensor, seed: int) -> Repaired:
-        # Seeded by content: pictures of a batch get different new faces, and the same ones as when run alone.
+        # Seeded by content: images of a batch get different new faces, and the same ones as when run alone.
         seed = derived_seed(seed, zlib.crc32(to_rgb8(picture).cpu().numpy().tobytes()))
         descriptions = varied_descriptions(self.prompt, seed)
         result = Repaired(picture, self.measure(picture), torch.zeros(picture.shape[:2], device=picture.device))

@@ -1,4 +1,4 @@
-"""Whether a redraw made the picture better."""
+"""Whether a redraw made the image better."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The part of a picture in which one face is redrawn: cutting it out, and blending it back."""
+"""The part of an image in which one face is redrawn: cutting it out, and blending it back."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -45,7 +45,7 @@ class Patch:
         ]
 
     def blended(self, picture: Tensor, redrawn: Tensor) -> Tensor:
-        """A copy of the picture with the redrawn crop in it. Where the weight is 0, and in alpha, no bit changes."""
+        """A copy of the image with the redrawn crop in it. Where the weight is 0, and in alpha, no bit changes."""
         result = picture.clone()
         old, weight = _colours(result[self.rows, self.columns]), self.weight[..., None]
         new = _resized(redrawn[..., :3], list(self.weight.shape)).to(picture.device)

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages: one stylesheet, and pictures held in the page itself."""
+"""Self-contained HTML pages: one stylesheet, and images held in the page itself."""
 
 import base64
 import io
@@ -17,7 +17,7 @@ def render(template: str, **values: object) -> str:
 
 
 def data_uri(image: Image.Image, longest_side: int, kind: str = "jpeg") -> str:
-    """The picture as the `src` of an <img>, shrunk if it is larger than `longest_side`."""
+    """The image as the `src` of an <img>, shrunk if it is larger than `longest_side`."""
     small = image.convert("RGB")
     small.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
     encoded = io.BytesIO()

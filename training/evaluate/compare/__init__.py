@@ -77,7 +77,7 @@ def _thumbnails(run: Run, places: Sequence[int]) -> Thumbnails:
 
 
 def _worst_places(runs: Sequence[Run]) -> list[int]:
-    """The runs take turns to name their worst picture, so that the choice favours none of them."""
+    """The runs take turns to name their worst image, so that the choice favours none of them."""
     count = min(MOST_PROMPTS_SHOWN, MOST_TILES // len(runs))
     turns = zip_longest(*(_worst_of(run, count) for run in runs))
     return list(dict.fromkeys(place for turn in turns for place in turn if place is not None))[:count]

@@ -1,4 +1,4 @@
-"""Comparable runs as the figures that the page, the Markdown and the CSV all show."""
+"""Comparable runs as the metrics that the page, the Markdown and the CSV all show."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class RankedRun(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The pictures of one head count or tag."""
+    """The images of one head count or tag."""
 
     label: str
     pictures: int
@@ -36,7 +36,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    names: list[str]  # of the figures that every run has
+    names: list[str]  # of the metrics that every run has
     runs: list[RankedRun]  # in the order given
     breakdowns: dict[str, list[Part]]
     notes: list[str]
@@ -80,7 +80,7 @@ def make_comparison(runs: Sequence[Run]) -> Comparison:
 
 
 def leads(name: str, figures: Figures, rivals: Sequence[Figures]) -> bool:
-    """Whether this is the best of the rivals' figures, its own among them, and they are not all level."""
+    """Whether this is the best of the rivals' metrics, its own among them, and they are not all level."""
     values = [found.value for rival in rivals if (found := rival[name])]
     best = min if name in wording.LOWER_IS_BETTER else max
     return (own := figures[name]) is not None and own.value == best(values) and len(set(values)) > 1

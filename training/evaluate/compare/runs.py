@@ -1,4 +1,4 @@
-"""Scored runs read back, checked to be comparable, and paired picture by picture."""
+"""Scored runs read back, checked to be comparable, and paired image by image."""
 
 import json
 from collections import Counter
@@ -21,7 +21,7 @@ from ..wording import face_method
 class Run:
     name: str
     summary: dict[str, Any]
-    rows: list[Row]  # those that the figures count, in an order that pairs them with any comparable run's
+    rows: list[Row]  # those that the metrics count, in an order that pairs them with any comparable run's
     pictures: Path
 
 
@@ -65,7 +65,7 @@ def _read(name: str, folder: Path) -> Run:
 
 
 def _request(row: Row) -> tuple[str, int, str]:
-    """Pictures of the same request pair up in their own order, since sorting keeps it."""
+    """Images of the same request pair up in their own order, since sorting keeps it."""
     return row["prompt"] or "", row["people"] or 0, row["tag"] or ""
 
 

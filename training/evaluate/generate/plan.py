@@ -27,14 +27,14 @@ from ..records import GENERATION, PROMPTS, public_source, read_generation
 from ..testbench import read_testbench
 
 Part = TypeVar("Part", ModelConfig, EvaluationConfig)
-# Savings of memory that change the pictures, so that a folder keeps those that it began with.
+# Savings of memory that change the images, so that a folder keeps those that it began with.
 LASTING_SAVINGS = ("quantised", "tiled_decoding")
 
 
 @dataclass(frozen=True)
 class GenerationPlan:
     config: Config
-    prompts: list[Prompt]  # one for each picture, with its file; the index is the seed
+    prompts: list[Prompt]  # one for each image, with its file; the index is the seed
     conditions: list[Prompt]  # the same as the model gets them: with references that open, or with none
     lora: Lora
     skeleton: ModelSkeleton
@@ -48,7 +48,7 @@ class GenerationPlan:
         return self.config.folder / str(self.prompts[index].file)
 
     def unfinished_batches(self) -> list[Sequence[int]]:
-        """A batch is drawn whole even if it lacks one picture, since another shape would round differently."""
+        """A batch is drawn whole even if it lacks one image, since another shape would round differently."""
         batches = batched(range(len(self.prompts)), self.config.evaluation.micro_batch)
         return [batch for batch in batches if not all(self.path(index).exists() for index in batch)]
 
@@ -86,7 +86,7 @@ def plan_generation(options: GenerateOptions) -> GenerationPlan:
             "benchmark": "geneval2" if options.geneval2 else "testbench" if options.testbench else None,
             "lora": options.lora and printable(Path(options.lora).name),
             "quality": config.evaluation.quality,
-            "settings": {  # all that decides the pictures
+            "settings": {  # all that decides the images
                 "source": public_source(config.model.source),
                 **{name: getattr(config.model, name) for name in ("precision", "guidance", "text_tokens")},
                 "size": config.evaluation.size,

@@ -1,4 +1,4 @@
-"""The positive prompt of a ComfyUI picture, from the graph that ComfyUI saves inside its PNGs.
+"""The positive prompt of a ComfyUI image, from the graph that ComfyUI saves inside its PNGs.
 
 The graph maps a node's id to its `class_type` and `inputs`. An input is a value, or a link: [id, output slot].
 """

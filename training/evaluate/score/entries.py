@@ -25,15 +25,15 @@ _ADD_FILES = 'Give each prompt a "file", or name the pictures 0.png, 1.png and s
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A picture that is, or should be, in the folder."""
+    """An image that is, or should be, in the folder."""
 
     file: str  # relative to the folder, with forward slashes
-    path: Path | None  # None when the picture is missing
+    path: Path | None  # None when the image is missing
     people: int | None = None
     prompt: str | None = None
     tag: str | None = None
-    doubt: str | None = None  # why the prompt or the head count could not be read from the picture
-    references: tuple[str, ...] = ()  # pictures of the people who were asked for
+    doubt: str | None = None  # why the prompt or the head count could not be read from the image
+    references: tuple[str, ...] = ()  # images of the people who were asked for
     questions: tuple[str, ...] = ()  # for the judge
 
     def without_path(self, error: Exception) -> str:
@@ -65,7 +65,7 @@ def _from_metadata(entry: Entry, path: Path) -> Entry:
 
 
 def match_prompts(folder: Path, pictures: dict[str, Path], prompts: Sequence[Prompt]) -> list[Entry]:
-    """An entry for each prompt, or for each picture when there is a single prompt that names none."""
+    """An entry for each prompt, or for each image when there is a single prompt that names none."""
     named = [prompt.file for prompt in prompts if prompt.file]
     if len(named) == len(prompts):
         files = _match_names(folder, list(pictures), named)
@@ -83,7 +83,7 @@ def match_prompts(folder: Path, pictures: dict[str, Path], prompts: Sequence[Pro
 
 
 def _match_names(folder: Path, present: list[str], named: list[str]) -> list[str]:
-    """The picture that each name means, as Windows and macOS would take it. One that means none stays as it is."""
+    """The image that each name means, as Windows and macOS would take it. One that means none stays as it is."""
     spellings = defaultdict(list)
     for file in present:
         spellings[_folded(file)].append(file)
@@ -106,7 +106,7 @@ def _folded(name: str) -> str:
 
 
 def _match_numbers(present: list[str], prompts: int) -> list[str]:
-    """The picture numbered as each prompt, counting from 0 or from 1, whichever alone fits."""
+    """The image numbered as each prompt, counting from 0 or from 1, whichever alone fits."""
     numbered: dict[int, str] = {}
     for file in present:
         path = Path(file)

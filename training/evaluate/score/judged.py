@@ -26,7 +26,7 @@ BODY_QUESTION = (
 
 
 def action_metric(judge: Judge, kind: str, ask_again: bool) -> CachedMetric:
-    """From 1 to 10: the mean over a picture's questions, for the pictures of one kind of TestBench prompt."""
+    """From 1 to 10: the mean over an image's questions, for the images of one kind of TestBench prompt."""
 
     def questions(entry: Entry) -> list[str]:
         return [f"{question}\n{ONE_DIGIT}" for question in entry.questions if entry.tag == kind]
@@ -38,7 +38,7 @@ def action_metric(judge: Judge, kind: str, ask_again: bool) -> CachedMetric:
 
 
 def body_type_metric(judge: Judge, faces: CachedMetric, ask_again: bool) -> CachedMetric:
-    """The share of a picture's pairs of people who have the same body type."""
+    """The share of an image's pairs of people who have the same body type."""
 
     def ask(picture: Image.Image, known: Measurement) -> list[str | None]:
         _, bodies = region_crops(picture, known.values["faces"], BODY)

@@ -1,4 +1,4 @@
-"""Running metrics over the pictures that the cache does not know, a few at a time, while the next are decoded."""
+"""Running metrics over the images that the cache does not know, a few at a time, while the next are decoded."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ _BATCH_PIXELS = 16 * 1024**2
 
 
 class Judged(NamedTuple):
-    """A picture's value from the judge. Its score comes from the readable answers alone."""
+    """An image's value from the judge. Its score comes from the readable answers alone."""
 
     score: float | None
     answers: int
@@ -38,7 +38,7 @@ class Judged(NamedTuple):
 
 @dataclass(slots=True)
 class Measurement:
-    """All that is kept of a picture: a value from each metric, by name, or the error that left it with none."""
+    """All that is kept of an image: a value from each metric, by name, or the error that left it with none."""
 
     entry: Entry
     values: dict[str, Any] = field(default_factory=dict)
@@ -62,12 +62,12 @@ class Measurement:
 
 @dataclass(frozen=True)
 class CachedMetric:
-    """Something that measures pictures. Metrics run in order, and each sees the values of those before it."""
+    """Something that measures images. Metrics run in order, and each sees the values of those before it."""
 
     measure: Callable[[Sequence[Tensor], Sequence[Measurement]], Iterable[Any]]
     model: Mapping[str, Any]  # runs compare only if this is equal
     runtime: Mapping[str, Any] = field(default_factory=dict)  # what else could move a value, if only by rounding
-    question: Callable[[Entry], Any] = lambda entry: None  # what a value depends on besides the picture
+    question: Callable[[Entry], Any] = lambda entry: None  # what a value depends on besides the image
     dump: Callable[[Any], bytes] = lambda value: json.dumps(value).encode()
     load: Callable[[bytes], Any] = json.loads
     stale: Callable[[Any], bool] = lambda kept: False  # whether a value from the cache is to be measured again
@@ -131,7 +131,7 @@ def _apply(name: str, metric: CachedMetric, batch: Sequence[_Decoded], cache: Bu
 
 
 def _decode_ahead(measurements: Iterable[Measurement]) -> Iterator[_Decoded]:
-    """A picture that cannot be read gets its error, and is left out."""
+    """An image that cannot be read gets its error, and is left out."""
     with ThreadPoolExecutor(_DECODERS) as decoders:
         waiting: deque[Future[list[_Decoded]]] = deque()
         for measurement in measurements:

@@ -1,4 +1,4 @@
-"""Measurements as the rows of images.jsonl and the figures of summary.json."""
+"""Measurements as the rows of images.jsonl and the metrics of summary.json."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ _DRAWING_FIELDS = ("boxes", "alike", "same", "small", "closest")
 
 
 class Results:
-    """A scored folder. What is needed only to draw a picture is made on demand, so that it is never all in memory."""
+    """A scored folder. What is needed only to draw an image is made on demand, so that it is never all in memory."""
 
     def __init__(self, measurements: Sequence[Measurement], options: ScoreOptions, thresholds: Thresholds) -> None:
         if all(each.error for each in measurements):
@@ -102,7 +102,7 @@ class Results:
         return breakdown
 
     def _identify(self, indices: Iterable[int], rows: Sequence[Row]) -> None:
-        """Write into the rows who is who within this set of pictures."""
+        """Write into the rows who is who within this set of images."""
         needs_people = any(row["people"] for row in rows)  # spread must not count people whom nobody asked for
         members = [
             (row, faces)

@@ -1,4 +1,4 @@
-"""Identities across a set of pictures: what each picture adds to their number, and which repeat most."""
+"""Identities across a set of images: what each image adds to their number, and which repeat most."""
 
 from itertools import pairwise
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from disco_core.similarity import TILE, merge_labels, similarity_tiles
 
-# A face with more matches than this lies in a crowd of them, which no single picture holds together.
+# A face with more matches than this lies in a crowd of them, which no single image holds together.
 MOST_LINKS = 16
 _LINKS_PER_JOIN = 1 << 16
 
 
 def identities_added(links: np.ndarray, owners: np.ndarray, pictures: int) -> np.ndarray:
-    """For each picture, the identities in the set less those in the set without it.
+    """For each image, the identities in the set less those in the set without it.
 
     This can be negative, since a face that resembles two people makes them one.
     """
@@ -70,10 +70,10 @@ def match_links(embeddings: np.ndarray, threshold: float) -> np.ndarray:
 
 
 def _joins_without_each(links: np.ndarray, owners: np.ndarray, pictures: int) -> np.ndarray:
-    """For each picture, by how many the links that do not touch it lower the number of clusters.
+    """For each image, by how many the links that do not touch it lower the number of clusters.
 
-    Links that do not touch a half of the pictures are applied once for that whole half, so the work is that
-    of clustering log(pictures) times, and not once for each picture.
+    Links that do not touch a half of the images are applied once for that whole half, so the work is that
+    of clustering log(images) times, and not once for each image.
     """
     joins = np.zeros(pictures, int)
     waiting = [(0, pictures, links, owners)]  # not recursion, which would keep every level's links in memory
@@ -89,7 +89,7 @@ def _joins_without_each(links: np.ndarray, owners: np.ndarray, pictures: int) ->
 
 
 def _join_outside(links: np.ndarray, owners: np.ndarray, start: int, stop: int) -> tuple[int, np.ndarray, np.ndarray]:
-    """The joins made by links that do not touch these pictures, and the links and owners that can still make one."""
+    """The joins made by links that do not touch these images, and the links and owners that can still make one."""
     touching = ((owners >= start) & (owners < stop)).any(axis=0)
     made, rest = _contract(links[:, ~touching], links[:, touching])
     still_apart = rest[0] != rest[1]

@@ -12,7 +12,7 @@ BASE_WEIGHTS = Path(__file__).with_name("base.safetensors")
 LICENCE = "For non-commercial research only: it learned from MobileStyleGAN, which descends from StyleGAN2 and FFHQ."
 PEOPLE = range(2, 6)
 
-# The text's tokens are the only fixed points from which a picture's token can tell where it is, so there are several.
+# The text's tokens are the only fixed points from which an image's token can tell where it is, so there are several.
 TEXT_TOKENS = 8
 
 

@@ -1,6 +1,6 @@
 """The flawed group photographs from which the photoreal miniature learns.
 
-A picture is [3, height, width] floats from 0 to 1. Randomness comes from torch's global generator.
+An image is [3, height, width] floats from 0 to 1. Randomness comes from torch's global generator.
 """
 
 from collections.abc import Sequence
@@ -22,9 +22,9 @@ from .stylegan import StyleGan
 WIDTH, HEIGHT = 192, 80
 CROP_SIDE = 64  # the `redraw_size` to give Repair Duplicates
 
-MISCOUNTED = 0.15  # the share of pictures that are off by one person
-WITH_CLONES = 0.45  # the share of pictures in which two or more people are one stock face
-CLONED = 0.5  # the chance that each further person of such a picture is that face too
+MISCOUNTED = 0.15  # the share of images that are off by one person
+WITH_CLONES = 0.45  # the share of images in which two or more people are one stock face
+CLONED = 0.5  # the chance that each further person of such an image is that face too
 STOCK = 0.1  # the chance that anyone else has a stock face
 STOCK_FACES = 8
 VARIANTS = 40  # of each stock face
@@ -34,7 +34,7 @@ _KEPT_SHARE = 0.7
 _STOCK_TRUNCATION = 0.8  # stock faces lie nearer the average face, as a real model's do
 # Heads stand a whole number of tokens apart. At free places, so small a model would learn no sharp faces.
 _COLUMNS, _ROWS = range(24, WIDTH - 16, 16), (32, 48)
-_SIDES = (56, 64, 72)  # of a StyleGAN picture once it is shrunk
+_SIDES = (56, 64, 72)  # of a StyleGAN image once it is shrunk
 _FACE_BOX = np.array([-0.27, -0.34, 0.27, 0.4])  # about where a detector puts it, in sides from the centre
 
 Item = TypeVar("Item")
@@ -72,7 +72,7 @@ def draw_cast(strangers: int, find_faces: FaceAnalyser) -> Cast:
 
 
 def flawed_scene(cast: Cast, people: int) -> tuple[Tensor, list[Place]]:
-    """Compose a picture that was meant to show `people` different people. Also return where its heads are."""
+    """Compose an image that was meant to show `people` different people. Also return where its heads are."""
     if _happens(MISCOUNTED):
         people = _one_of([count for count in (people - 1, people + 1) if count <= max(PEOPLE)])
     places = _places(people)
