@@ -54,7 +54,7 @@ class Judged(NamedTuple):
             "right_count": 100 * self.counted.mean(),
             "with_a_clone": 100 * self.cloned.mean(),
             "identity_spread": set_metrics(self.faces, self.people)[GIS],
-            "damage": further,
+            "damage": float(further),
         }
 
 
@@ -89,6 +89,6 @@ def clean_scenes(vae: Path | None) -> Tensor:
         encoder, decoder = taef2.read_taef2("encoder", vae, cpu), taef2.read_taef2("decoder", vae, cpu)
         strangers = [gan.draw(style) for style in gan.styles(MOST_FACES)]
         cast = scenes.Cast(strangers, stock=[strangers])
-        images = (scenes.flawed_scene(cast, people)[0] for people in np.resize(PEOPLE, CLEAN_SCENES))
+        images = (scenes.flawed_scene(cast, people).image for people in np.resize(PEOPLE, CLEAN_SCENES))
         torch.save(taef2.decode(decoder, torch.stack([taef2.encode(encoder, image) for image in images])), kept)
     return torch.load(kept)

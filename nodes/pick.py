@@ -99,7 +99,7 @@ def _one_by_one(batches: list[Latent], pictures: int) -> list[Latent]:
 
 
 def _summary(passed: list[bool], kept: list[int]) -> str:
-    averager = f"{sum(passed)} of {len(passed)} passed."
+    tally = f"{sum(passed)} of {len(passed)} passed."
     if not kept:
-        return f"{averager} The branch is blocked."
-    return f"{averager} Kept picture {listed([at + 1 for at in kept])}{'' if any(passed) else ', which came closest'}."
+        return f"{tally} The branch is blocked."
+    return f"{tally} Kept picture {listed([at + 1 for at in kept])}{'' if any(passed) else ', which came closest'}."

@@ -5,16 +5,19 @@ import runpy
 import shlex
 import shutil
 import sys
+from importlib import import_module
 
 import pytest
 import tyro
 from PIL import Image
-from support.assets import FACE_PACK, ROOT
+from support.assets import FACE_PACK, ROOT, TAEF2
 from support.critic import tiny_vlm
 from support.faces import group_picture
+from support.photo import needs_taef2
 from support.runs import SHORT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = (ROOT / "tests" / "released" / "stored" / "commands.txt").read_text().splitlines()  # from its manual
 # Weights that are large or gated, a file that is not ours to ship, or a server.
 OUT_OF_REACH = re.compile(
     r"run (flux|z-image)|flux2|Qwen|Qualcomm|--clothing|--judge\.url|--testbench|--geneval2|training\.serve|--gpus 4"
@@ -24,10 +27,13 @@ STAND_INS = {
     "generate flux-dev": "generate",
     "HuggingFaceTB/SmolVLM-256M-Instruct": "vlm",
     "ADAPTER_DIR": "lora.safetensors",
+    " --face-pack antelopev2": "",
 }
 SHORTENED = {
     "run mini-narrative": f"{SHORT} --epochs 1 --optimizer.updates 1 --adpo.prompts 2 "
     "--adpo.no-dominance --adpo.threshold None",
+    "run mini-photo": f"{SHORT} --epochs 1 --model.vae {TAEF2} --faces.pack {FACE_PACK}",
+    "generate mini-photo": f"--pictures 4 --vae {TAEF2}",
     "training.run": f"{SHORT} --epochs 1",
     "evaluate generate": "--pictures 4 --steps 2",
     "score pictures/": "",
@@ -55,7 +61,7 @@ class Parsed(Exception):
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-@pytest.mark.parametrize("command", sorted({command for page in PAGES for command in commands(page)}))
+@pytest.mark.parametrize("command", sorted({*RELEASED, *(command for page in PAGES for command in commands(page))}))
 def test_every_command_parses(command, monkeypatch):
     def then_stop(parse):
         def parse_and_stop(*arguments, **options):
@@ -86,13 +92,17 @@ def desk(tmp_path_factory):
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 @pytest.mark.parametrize(
-    "pages",
-    ["../README.md", "training.md", "evaluation.md comparing.md", "prompts.md", "lora.md", "adpo.md critic.md"],
+    "page",
+    [
+        *("../README.md", "training.md", "evaluation.md", "comfyui.md", "known-characters.md"),
+        pytest.param("getting-started.md", marks=needs_taef2),
+    ],
 )
-def test_the_commands_that_need_no_gpu_run(pages, desk, tmp_path, monkeypatch):
+def test_the_commands_that_need_no_gpu_run(page, desk, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk"))
     ran = []
-    for command in dict.fromkeys(command for page in pages.split() for command in commands(ROOT / "docs" / page)):
+    # The manual shows `critic test` before the miniature's chain, which trains the critic.
+    for command in sorted(dict.fromkeys(commands(ROOT / "docs" / page)), key=lambda each: "critic test" in each):
         for real, stand_in in STAND_INS.items():
             command = command.replace(real, stand_in)
         if not OUT_OF_REACH.search(command):
@@ -101,6 +111,12 @@ def test_the_commands_that_need_no_gpu_run(pages, desk, tmp_path, monkeypatch):
                 f"{command} {next((more for words, more in SHORTENED.items() if words in command), '')}", monkeypatch
             )
     assert ran
+
+
+def test_what_the_manual_imports_is_there():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    wanted = [(module, names.split(", ")) for module, names in re.findall(r"^from (\S+) import (.*)", text, re.M)]
+    assert wanted and all(hasattr(import_module(module), name) for module, names in wanted for name in names)
 
 
 def test_links_lead_to_a_file_and_a_heading():

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -7,6 +8,9 @@ from support.comfy_faces import as_image, detecting, outputs_of
 from support.faces import analyser, group_picture
 
 from disco_core.rewards import group_rewards, intra_reward
+from training.config.presets import defaults
+from training.prompts import Prompt
+from training.tasks.disco import GroupScorer
 
 pytestmark = pytest.mark.comfy
 
@@ -80,6 +84,15 @@ def test_face_blank_face_gives_three_rewards_in_order(host, pictures):
     weighed = scored(host, "DisCoReward", image, people=2, count_weight=1.0, wired={"quality": [1.0, -0.2, 0.6]})
     assert plain["reward"] == pytest.approx((faces + torch.tensor([0, 0, 0.15])).tolist())
     assert weighed["reward"] == pytest.approx((faces + torch.tensor([0.15, -0.03, 1.09])).tolist())
+
+
+def test_the_reward_node_can_give_the_reward_of_the_trainers_fast_recipe(host, pictures):
+    config, images = defaults("flux-dev", "fast").reward, torch.stack(pictures)
+    settings = {f"{term}_weight": getattr(config.weights, term) for term in ("intra", "group", "count")}
+    settings |= {name: getattr(config, name) for name in ("group_term", "discount_missing", "grain_penalty")}
+    trainers = GroupScorer(partial(analyser(), mode="paper"), None, config)(images, Prompt("", 3)).rewards
+    result = scored(host, "DisCoReward", as_image(*pictures), people=3, **settings)
+    assert result["reward"] == pytest.approx(trainers.tolist(), abs=1e-4)
 
 
 def test_a_batch_equals_its_pictures_one_by_one(host, pictures):

@@ -70,6 +70,7 @@ def test_retry_keeps_the_first_seed_that_passes_and_ksampler_draws_it_again(host
     )
     assert f"Try {result['tries'][last]}, seed {result['seed'][last]}, kept. Passed" in result["report"][0]
     assert sum(page["passed"] for page in result["panel"]) == 3 and len(result["panel"]) == sum(result["tries"])
+    assert all(page["passed"] for page in result["panel"] if page["opens"])
     again = host.values(graph, images=ksampler_images(graph, models, 4, result["seed"][last], batch=3))["images"][0]
     assert torch.equal(again[last], images[last])
 
@@ -86,7 +87,7 @@ def repair(host, batch):
 def test_repair_redraws_only_the_clones_of_a_real_model(host):
     before, result = repair(host, batch=6)
     (after,), (mask,) = result["image"], result["mask"]
-    assert torch.equal(after[mask == 0], before[mask == 0])
+    assert torch.equal(after[mask == 0], before[mask == 0]) and (mask == 0).float().mean() > 0.6
     cured = 0
     for old, new, redrawn, passed in zip(
         analyser()(before), analyser()(after), result["redrawn"], result["passed"], strict=True

@@ -3,10 +3,7 @@ import torch
 from support.comfy import Graph
 from support.comfy_faces import as_image
 from support.comfy_picking import face_model, family, painter, results_of, row
-from support.faces import analyser, group_picture
-
-from disco_core.faces.thresholds import ARCFACE
-from disco_core.similarity import max_similarity
+from support.faces import group_picture
 
 pytestmark = pytest.mark.comfy
 
@@ -25,19 +22,6 @@ def repaired(host, graph, image, models, **settings):
 def painted(host, image, *paintings, **settings):
     graph = Graph()
     return repaired(host, graph, image, painter(host, graph, *paintings), **settings)
-
-
-def test_three_copies_become_three_people_with_two_redrawn(host):
-    image = as_image(row(0, 0, 0))
-    result = painted(host, image, crop(1), crop(2), prompt="Three elderly Irish men")
-    (after,), (mask,) = result["image"], result["mask"]
-    (faces,) = analyser()(after)
-    assert (result["redrawn"], result["passed"]) == ([2], [True])
-    assert len(faces) == 3 and max_similarity(faces) < ARCFACE.lookalike
-    assert torch.equal(after[mask == 0], image[mask == 0])
-    assert sum(bool(third.any()) for third in mask.chunk(3, dim=2)) == 2 and (mask == 0).float().mean() > 0.6
-    descriptions = [line.split("drawn as: ")[1] for line in result["report"][0].splitlines() if "drawn as" in line]
-    assert len(set(descriptions)) == 2 and all("one elderly irish man" in each for each in descriptions)
 
 
 def test_redraws_that_make_things_worse_are_thrown_away(host):

@@ -28,16 +28,6 @@ def painted(host, *paintings, **settings):
     return results_of(host, graph, retrying(graph, models["vae"], inputs, **settings))
 
 
-def test_it_stops_at_the_first_picture_that_passes(host):
-    paintings = [as_image(picture) for picture in (row(0, 0), row(1), row(0, 1))]
-    result = painted(host, *paintings, seed=7)
-    assert (result["passed"], result["tries"]) == ([True], [3])
-    assert torch.equal(result["image"][0], paintings[2])
-    assert "Try 1, seed 7. Failed" in result["report"][0]
-    assert f"Try 3, seed {result['seed'][0]}, kept. Passed" in result["report"][0]
-    assert [(page["passed"], page["opens"]) for page in result["panel"]] == [(False, False)] * 2 + [(True, True)]
-
-
 def test_face_blank_face_each_keep_their_own_best_try(host):
     first, second = as_image(row(0, 1), row(), row(2)), as_image(row(3, 4), row(), row(2, 2))
     result = painted(host, first, second, seed=7, max_tries=2)

@@ -106,7 +106,7 @@ def test_each_model_has_a_workflow_for_each_way_to_different_people(model):
 
 
 def test_the_manual_lists_every_workflow():
-    manual = (ROOT / "docs" / "workflows.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "comfyui.md").read_text(encoding="utf-8")
     assert [name for name in NAMES if "| " + re.sub(r" \(.*", "", name) + " |" not in manual] == []
 
 

@@ -33,7 +33,9 @@ def answering(answer):
     received = []
 
     async def complete(request):
-        received.append((request.headers, body := await request.json()))
+        if not (body := await request.json())["messages"]:
+            return web.json_response({"error": "messages is empty"}, status=400)
+        received.append((request.headers, body))
         reply = await answer(body)
         return saying(reply) if isinstance(reply, str) else reply
 

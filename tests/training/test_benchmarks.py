@@ -2,8 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
+from support.assets import OPENCV_PACK, ROOT
+from support.faces import group_picture
 from support.runs import SHORT, finish, started
+
+from disco_core.faces.analyser import Analyser
+from disco_core.faces.packs import find_pack
 
 
 def results(*words):
@@ -33,3 +39,15 @@ def test_the_training_benchmark_admits_that_a_short_run_never_held():
         ("fast", "0/1", 3),
         ("paper", "0/1", 3),
     ]
+
+
+def test_the_referee_passes_only_the_right_count_without_clones_and_ranks_damage(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from referee import Judged
+
+    images = [group_picture(players, 192, 480) for players in ((0, 1), (0, 0), (0, 1, 2), (3,))]
+    found = Analyser(find_pack(str(OPENCV_PACK)))(images)
+    base, worse = (Judged(found, [2] * 4, np.array(cleanness)) for cleanness in ([0.6, 0.8], [0.5, 0.7]))
+    metrics = worse.metrics(base)
+    assert (metrics["passed"], metrics["right_count"], metrics["with_a_clone"]) == (25, 50, 25)
+    assert (metrics["damage"], base.metrics(base)["damage"]) == (0.75, 0.5)

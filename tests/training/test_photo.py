@@ -87,7 +87,7 @@ def test_the_training_scenes_have_the_stated_flaws():
     cast = scenes.Cast([torch.ones(3, 128, 128)], stock)
     miscounted, cloned, places = 0, 0, set()
     for people in [*PEOPLE] * 50:
-        image, heads = scenes.flawed_scene(cast, people)
+        image, heads, _ = scenes.flawed_scene(cast, people)
         shades = [shade for x, y, _ in heads if (shade := round(image[0, y, x].item(), 3)) < 1]
         miscounted, cloned = miscounted + (len(heads) != people), cloned + (len(set(shades)) < len(shades))
         places.update(heads)
@@ -106,5 +106,5 @@ def test_pretraining_lowers_the_error_on_its_images(monkeypatch):
     monkeypatch.setattr(pretrain, "_WARMUP_STEPS", 1)
     torch.manual_seed(0)
     policy, data = new_policy(new_transformer(), None), pretrain.Dataset(torch.ones(1, 1, 2, 128), torch.tensor([2]))
-    pretrain.train(policy, data, data, steps=8)
+    pretrain.pretrain(policy, pretrain.Datasets(data, data, data), steps=8)
     assert pretrain.denoising_error(policy, data.batch(16)).mean() < 1.5  # a prediction of 0 gives 2

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -94,6 +95,27 @@ def test_a_run_finishes_after_its_images_were_tidied_away(stopped, lost):
 def test_the_stored_settings_hold_for_all_that_the_command_leaves_out(stopped, finished):
     main(["--output", str(stopped)])
     assert torch.equal(weights(stopped), weights(finished))
+
+
+def test_the_folder_alone_goes_on_with_a_run_that_stopped_before_its_first_checkpoint(tmp_path, capsys):
+    with pytest.raises(DiscoError, match="will not fit"):
+        run(tmp_path, "--recipe sft --memory-gb 0.0001")
+    capsys.readouterr()
+    main(["--output", str(tmp_path), "--memory-gb", "None", "--dry-run"])
+    assert "recipe sft, 3 epochs" in capsys.readouterr().out
+
+
+def test_a_run_in_the_default_folder_neither_gains_an_output_nor_blocks_a_download(
+    stopped, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(stopped, Path("runs", "mini-fast-0"), ignore=shutil.ignore_patterns("runs"))
+    stored = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(stored | {"output": None}))
+    main(["--download-only", "--sampling.steps", "5"])
+    assert "Everything that this run needs" in capsys.readouterr().out
+    main([])
+    assert json.loads((folder / "config.json").read_text())["output"] is None
 
 
 def test_more_epochs_go_on_from_a_finished_run_with_its_optimizer(tmp_path):

@@ -8,6 +8,7 @@ from collections import namedtuple
 import pytest
 import torch
 from support.families import write_references
+from support.judging import endpoint
 from support.runs import SHORT, free_port
 
 from disco_core.errors import DiscoError
@@ -94,3 +95,17 @@ def test_a_dry_run_counts_the_prompts_and_says_when_none_is_held_out(tmp_path, c
     assert "2 for 2, 1 for 5" in printed and "3 of the 3 evaluation prompts are also training prompts" in printed
     main(["--dry-run"])
     assert "also training prompts" not in capsys.readouterr().out
+
+
+def test_a_judge_is_checked_on_the_route_that_it_will_be_asked_on():
+    with endpoint() as (url, asked):
+        dry, real = refusals(f"{NARRATIVE} --adpo.judge.url {url.removesuffix('/v1')}")
+        assert dry == real and "status 404" in dry
+        main(shlex.split(f"{SHORT} {NARRATIVE} --adpo.judge.url {url} --dry-run"))
+    assert asked == []
+
+
+def test_keeping_every_checkpoint_needs_room_only_for_those_that_are_written(monkeypatch, capsys):
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: namedtuple("Usage", "free")(1e8))
+    main(shlex.split(f"{SHORT} --checkpoints.keep 100000 --dry-run"))
+    assert "needs 0.0 GB" in capsys.readouterr().out

@@ -43,8 +43,12 @@ class _Undecided(Command):
     recipe: RecipeName | None = None  # type: ignore[assignment]
 
 
-def parse(arguments: Sequence[str], stored: Callable[[Config], dict[str, Any] | None] = lambda config: None) -> Command:
-    """Read a command line. `stored` gives the settings of the run that is already in a config's folder, if any."""
+# Takes a command, and whether it names a preset, a recipe or a config file.
+StoredSettings = Callable[[Command, bool], dict[str, Any] | None]
+
+
+def parse(arguments: Sequence[str], stored: StoredSettings = lambda command, is_named: None) -> Command:
+    """Read a command line, over the settings of the run that it resumes, if `stored` finds one."""
     # The defaults depend on the preset, the recipe and the file, so a first reading finds those three.
     first = _read_command_line([word for word in arguments if word not in ("-h", "--help")], _Undecided())
     file, source = _read_file(first.config) if first.config else {}, str(first.config)
@@ -61,9 +65,9 @@ def parse(arguments: Sequence[str], stored: Callable[[Config], dict[str, Any] | 
         return _validated(asdict(_read_command_line(arguments, default)), "the command line")
 
     command = read_over(asdict(usual))
-    if settings := stored(command):  # a later release's defaults must not change a run that has begun
+    if settings := stored(command, bool(chosen or file)):  # new defaults must not change a run that has begun
         begun = _validated(_without_version(settings, command.folder), f"the run in {command.folder}")
-        command = read_over(asdict(begun) | {"output": command.folder})
+        command = read_over(asdict(begun) | {"output": command.output})
     if problem := next(_conflicts(command), None):
         raise DiscoError(problem)
     return command

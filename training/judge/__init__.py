@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Judge", "load_judge", "read_choice"]
 
-SHOWN_SIDE = 1024  # the longest side of an image that is shown to a judge
 MOST_AT_ONCE = 256  # requests to an endpoint
 
 

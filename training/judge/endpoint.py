@@ -12,13 +12,15 @@ from PIL.Image import Image
 from disco_core.errors import DiscoError
 from training.common.pages import data_uri
 from training.config.schema import JudgeConfig
+from training.config.sizes import SHOWN_SIDE
 
-from . import MOST_AT_ONCE, SHOWN_SIDE
+from . import MOST_AT_ONCE
 
 KEY_VARIABLE = "DISCO_JUDGE_KEY"
 BACKOFF_SECONDS = 1.0
 _TIMEOUT = urllib3.Timeout(connect=10, read=300)
 _PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
+_ANSWERS_TO_NOTHING = (200, 400, 422, 429, 500)  # from working servers, to a request with no message
 _THIS_MACHINE = ("localhost", "127.0.0.1", "[::1]")
 
 
@@ -30,7 +32,7 @@ class EndpointJudge:
         _check(self.url, self._key)
         retries = urllib3.Retry(
             config.retries,
-            allowed_methods=["GET", "POST"],
+            allowed_methods=["POST"],
             status_forcelist=_PASSING_FAULTS,
             backoff_factor=BACKOFF_SECONDS,
             retry_after_max=600,
@@ -42,7 +44,7 @@ class EndpointJudge:
     def __call__(self, pictures: Sequence[Image], question: str) -> str | None:
         shown = [{"type": "image_url", "image_url": {"url": data_uri(each, SHOWN_SIDE, "jpeg")}} for each in pictures]
         turn = {"role": "user", "content": [*shown, {"type": "text", "text": question}]}
-        match self._post({"model": self.id, "temperature": 0, "messages": [turn]}):
+        match self._post({"model": self.id, "temperature": 0, "messages": [turn]}, [HTTPStatus.OK]):
             case {"choices": [{"finish_reason": "length" | "content_filter"}]}:
                 return None
             case {"choices": [{"message": {"content": str(reply)}}]}:
@@ -50,23 +52,19 @@ class EndpointJudge:
         return None
 
     def check(self) -> None:
-        """Raise unless the endpoint answers and takes the key. No image is sent, and nothing is paid for."""
-        self._request("GET", "models")
+        """Raise unless the endpoint is there and takes the key. It is asked nothing, so nothing is paid for."""
+        self._post({"model": self.id, "messages": []}, _ANSWERS_TO_NOTHING)
 
-    def _request(self, method: str, route: str, body: dict[str, Any] | None = None) -> urllib3.BaseHTTPResponse:
+    def _post(self, request: dict[str, Any], expected: Sequence[int]) -> Any:
         try:
             # A redirect would take the images to an address that the user did not name.
-            response = self._pool.request(method, f"{self.url}/{route}", json=body, redirect=False)
+            response = self._pool.request("POST", f"{self.url}/chat/completions", json=request, redirect=False)
         except urllib3.exceptions.HTTPError as error:
             cause = self._without_key(str(getattr(error, "reason", error)))
             raise DiscoError(f"Cannot reach the judge at {self.url}: {cause}") from None
         if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):  # whose texts quote parts of the key
             raise DiscoError(f"The judge at {self.url} denied access ({response.status}). Check {KEY_VARIABLE}.")
-        return response
-
-    def _post(self, request: dict[str, Any]) -> Any:
-        response = self._request("POST", "chat/completions", request)
-        if response.status != HTTPStatus.OK:
+        if response.status not in expected:
             reason = self._without_key(response.data.decode(errors="replace"))
             raise DiscoError(f"The judge at {self.url} answered with status {response.status}: {reason!r:.300}")
         try:

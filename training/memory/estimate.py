@@ -62,7 +62,8 @@ class Estimator:
 
     def disk_bytes(self, config: Config) -> float:
         """Beside the recent checkpoints lie the best and the one being written. Each also holds a LoRA."""
-        checkpoints = ((config.checkpoints.keep + 2) * (STATE_COPIES + 1) + 1) * 4 * self.adapter.size
+        kept = min(config.checkpoints.keep, config.epochs)
+        checkpoints = ((kept + 2) * (STATE_COPIES + 1) + 1) * 4 * self.adapter.size
         galleries = (_validations(config) + 2) * 12 * 2 * math.prod(width_and_height(config.evaluation.size))
         return checkpoints + galleries + self.workload(config).stored_images * self._latent_bytes(config) // 2
 

@@ -25,9 +25,10 @@ class Pretrain:
     output: Path | None = None
     """The file to write. By default, the weights that ship with the package are replaced."""
     family: Literal["mini", "mini-narrative", "mini-photo"] = "mini"
-    """The miniature to make. A cartoon takes about three minutes, and mini-photo about an hour on two cores."""
+    """The miniature to make. A cartoon takes about three minutes, and mini-photo about 75 minutes on two cores."""
     steps: int | None = None
-    """The number of optimizer steps. By default, 4,000 for a cartoon and 5,000 for mini-photo."""
+    """The number of optimizer steps. By default, 4,000 for a cartoon and 5,000 for mini-photo, which then
+    fine-tunes for two fifths as many."""
     seed: int = 0
     """The seed of the weights and of the images."""
     vae: Path | None = None
@@ -49,14 +50,14 @@ def _photo(options: Pretrain) -> tuple[torch.nn.Module, Path, dict[str, str]]:
     from training.policies.taef2 import read_taef2
 
     from .photo import model
+    from .photo import pretrain as photo
     from .photo.policy import new_policy
-    from .photo.pretrain import STEPS, make_datasets, train
 
-    encoder, steps = read_taef2("encoder", options.vae, torch.device("cpu")), options.steps or STEPS
+    encoder, steps = read_taef2("encoder", options.vae, torch.device("cpu")), options.steps or photo.STEPS
     analyser = Analyser(find_pack(options.face_pack), device="cpu")
-    groups, crops = make_datasets(steps, encoder, partial(analyser, mode="paper"))
+    datasets = photo.make_datasets(steps, encoder, partial(analyser, mode="paper"))
     policy = new_policy(model.new_transformer(), torch.nn.Identity())
-    train(policy, groups, crops, steps)
+    photo.pretrain(policy, datasets, steps)
     return policy.transformer, model.BASE_WEIGHTS, {"license": model.LICENCE}
 
 

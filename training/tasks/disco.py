@@ -171,7 +171,7 @@ class DiscoTask(Task):
             f"Look at the images in {self.config.folder / 'samples'}, and check the prompts and --faces.pack."
         )
         if images >= MOST_IMAGES_WITHOUT_A_FACE:
-            raise DiscoError(problem)
+            raise DiscoError(f"{problem} A run with other ones needs another --output.")
         return problem
 
     @property

@@ -1,4 +1,8 @@
-"""Teach the photoreal miniature its flaws, by flow matching on flawed group photographs."""
+"""Teach the photoreal miniature its flaws, by flow matching on flawed group photographs.
+
+It first learns from all scenes, and is then fine-tuned on those with clones. Without that second stage, so small a
+model blends the stock faces with the strangers, and seldom copies a face.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -17,6 +21,7 @@ from .model import PEOPLE, embed_head_counts
 from .muon import Muon
 
 STEPS = 5000
+_FINE_TUNING_SHARE = 0.4  # further steps, for each step of the first stage
 _PEAK_RATE = 2e-3
 _WARMUP_STEPS = 50
 _DECAY_SHARE = 0.6  # of the steps, over which the rate falls to 0
@@ -39,26 +44,39 @@ class Dataset(NamedTuple):
         return Denoising(clean, torch.randn_like(clean), sigma, {TEXT: text, "references": [[]]})
 
 
-def make_datasets(steps: int, encoder: Mapping[str, Tensor], find_faces: FaceAnalyser) -> tuple[Dataset, Dataset]:
+class Datasets(NamedTuple):
+    groups: Dataset
+    with_clones: Dataset  # a part of the groups
+    crops: Dataset
+
+
+def make_datasets(steps: int, encoder: Mapping[str, Tensor], find_faces: FaceAnalyser) -> Datasets:
     """Compose and encode whole scenes, and from each a crop of one face, which is asked for as one person."""
     cast = scenes.draw_cast(max(round(_STRANGERS_PER_STEP * steps), scenes.STOCK_FACES), find_faces)
-    people, groups, crops = [], [], []
+    people, latents, cloned, crops = [], [], [], []
     for index in trange(round(_SCENES_PER_STEP * steps), desc="Encoding scenes", disable=None):
         people.append(PEOPLE[index % len(PEOPLE)])
-        picture, places = scenes.flawed_scene(cast, people[-1])
-        groups.append(taef2.encode(encoder, picture))
-        crops.append(taef2.encode(encoder, scenes.repair_crop(picture, places)))
-    return Dataset(torch.stack(groups), torch.tensor(people)), Dataset(
-        torch.stack(crops), torch.ones(len(crops)).long()
-    )
+        scene = scenes.flawed_scene(cast, people[-1])
+        latents.append(taef2.encode(encoder, scene.image))
+        cloned.append(scene.has_clones)
+        crops.append(taef2.encode(encoder, scenes.repair_crop(scene.image, scene.places)))
+    groups = Dataset(torch.stack(latents), torch.tensor(people))
+    with_clones = Dataset(groups.latents[cloned], groups.people[cloned])
+    return Datasets(groups, with_clones, Dataset(torch.stack(crops), torch.ones(len(crops)).long()))
 
 
-def train(policy: Policy, groups: Dataset, crops: Dataset, steps: int) -> None:
-    """Train the policy's transformer in place, with Muon on its blocks' matrices and AdamW on the rest."""
-    weights = dict(policy.transformer.named_parameters())
-    for name, weight in weights.items():
+def pretrain(policy: Policy, datasets: Datasets, steps: int) -> None:
+    """Train the policy's new transformer in place, through both stages."""
+    for name, weight in policy.transformer.named_parameters():
         if name.startswith(("proj_out", "norm_out")) or "modulation" in name:  # each block starts as the identity
             torch.nn.init.zeros_(weight)
+    _train(policy, datasets.groups, datasets.crops, steps)
+    _train(policy, datasets.with_clones, datasets.crops, round(_FINE_TUNING_SHARE * steps))
+
+
+def _train(policy: Policy, groups: Dataset, crops: Dataset, steps: int) -> None:
+    """Run one stage, with Muon on the blocks' matrices and AdamW on the rest."""
+    weights = dict(policy.transformer.named_parameters())
     matrices = {name: weight for name, weight in weights.items() if "blocks" in name and weight.ndim == 2}
     others = [weight for name, weight in weights.items() if name not in matrices]
     optimizers = [

@@ -51,6 +51,12 @@ class Place(NamedTuple):
     side: int
 
 
+class Scene(NamedTuple):
+    image: Tensor
+    places: list[Place]
+    has_clones: bool
+
+
 def draw_cast(strangers: int, find_faces: FaceAnalyser) -> Cast:
     """Draw the faces from which all scenes are composed.
 
@@ -71,19 +77,20 @@ def draw_cast(strangers: int, find_faces: FaceAnalyser) -> Cast:
     return Cast([faces[index] for index in surest], [[gan.draw(style) for style in own] for own in variants])
 
 
-def flawed_scene(cast: Cast, people: int) -> tuple[Tensor, list[Place]]:
-    """Compose an image that was meant to show `people` different people. Also return where its heads are."""
+def flawed_scene(cast: Cast, people: int) -> Scene:
+    """Compose an image that was meant to show `people` different people."""
     if _happens(MISCOUNTED):
         people = _one_of([count for count in (people - 1, people + 1) if count <= max(PEOPLE)])
     places = _places(people)
     shade = torch.linspace(0.05, -0.05, HEIGHT)[:, None]
     picture = (0.25 + 0.45 * torch.rand(()) + 0.12 * torch.rand(3, 1, 1) + shade).expand(-1, -1, WIDTH)
-    back_to_front = sorted(zip(places, _flawed_faces(cast, people), strict=True), key=lambda head: head[0].y)
+    faces, has_clones = _flawed_faces(cast, people)
+    back_to_front = sorted(zip(places, faces, strict=True), key=lambda head: head[0].y)
     for place, _ in back_to_front:
         picture = _with_shoulders(picture, place)
     for place, face in back_to_front:
         picture = _with_head(picture, place, face)
-    return picture, places
+    return Scene(picture, places, has_clones)
 
 
 def repair_crop(picture: Tensor, places: Sequence[Place]) -> Tensor:
@@ -94,13 +101,13 @@ def repair_crop(picture: Tensor, places: Sequence[Place]) -> Tensor:
     return patch.enlarged(pixels, CROP_SIDE)[0].permute(2, 0, 1)
 
 
-def _flawed_faces(cast: Cast, people: int) -> list[Tensor]:
+def _flawed_faces(cast: Cast, people: int) -> tuple[list[Tensor], bool]:
     pools = [_one_of(cast.stock) if _happens(STOCK) else cast.strangers for _ in range(people)]
-    if _happens(WITH_CLONES):
+    if has_clones := _happens(WITH_CLONES):
         lead = _one_of(cast.stock)
         pools = [lead if index < 2 or _happens(CLONED) else pool for index, pool in enumerate(pools)]
     faces = [_one_of(pools[index]) for index in torch.randperm(people)]
-    return [face.flip(2) if _happens(0.5) else face for face in faces]
+    return [face.flip(2) if _happens(0.5) else face for face in faces], has_clones
 
 
 def _places(people: int) -> list[Place]:
