@@ -40,7 +40,7 @@ def main(settings: Settings) -> None:
         learnt = write_pairs(
             folder / "train", dict(zip(ASPECTS, settings.pairs, strict=True)), f"train {settings.seed}"
         )
-        held_out = write_pairs(folder / "test", dict.fromkeys(ASPECTS, settings.validator), f"test {settings.seed}")
+        held_out = write_pairs(folder / "test", dict.fromkeys(ASPECTS, settings.held_out), f"test {settings.seed}")
         started = time.process_time()
         train(
             TrainOptions(

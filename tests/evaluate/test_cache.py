@@ -94,7 +94,7 @@ with open_cache(pathlib.Path(sys.argv[1])) as cache:
 
 def test_a_kill_during_a_write_loses_that_write_alone(tmp_path):
     assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, tmp_path / "cache"], cwd=ROOT).returncode == 9
-    assert (tmp_path / "cache-logger").exists()
+    assert (tmp_path / "cache-journal").exists()
     with open_cache(tmp_path / "cache") as cache:
         assert (cache.get(Key("kept", "", "")), cache.get(Key("lost", "", ""))) == (b"value", None)
     assert os.name == "nt" or (tmp_path / "cache").stat().st_mode & 0o077 == 0

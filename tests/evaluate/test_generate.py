@@ -11,6 +11,7 @@ from disco_core.errors import DiscoError
 from disco_core.images import read_picture
 from disco_core.lora import Factors, save_lora
 from disco_core.metrics import METRIC_TITLES
+from training.config.presets import MINIATURE_CAVEAT
 from training.evaluate import generate as command
 from training.evaluate.__main__ import main
 
@@ -50,16 +51,19 @@ def test_pictures_and_figures_are_those_of_the_trainer_s_own_test(tmp_path, unbr
     adapter = parts.trainer.learner.adapter
     adapter.install(adapter.starting_weights(torch.Generator(), lora))
     metrics, shown = parts.validator.test()
-    for picture in shown:
-        picture[0].save(tmp_path / "theirs.png")
-        ours, theirs = read_picture(tmp_path / "drawn" / f"{picture.seed}.png"), read_picture(tmp_path / "theirs.png")
+    for image, caption in shown:
+        image.save(tmp_path / "theirs.png")
+        ours, theirs = (
+            read_picture(tmp_path / "drawn" / f"{caption['seed']}.png"),
+            read_picture(tmp_path / "theirs.png"),
+        )
         assert (ours.int() - theirs).abs().max() <= 1
 
     main(["score", str(tmp_path / "drawn"), "--output", str(tmp_path / "scores")])
     summary = json.loads((tmp_path / "scores" / "summary.json").read_bytes())
     found = {name: summary[name] for name in METRIC_TITLES} | {"quality": summary["quality"]["mini"]}
     assert found == pytest.approx(metrics, abs=0.01)
-    assert "not FLUX's" in capsys.readouterr().out
+    assert MINIATURE_CAVEAT in capsys.readouterr().out
     assert "This is the miniature" in (tmp_path / "scores" / "report.html").read_text(encoding="utf-8")
 
 

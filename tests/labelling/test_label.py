@@ -19,7 +19,6 @@ from support.assets import ROOT
 from support.judging import answering
 
 from disco_core.errors import DiscoError
-from training.config.presets import MINIATURES
 from training.config.schema import JudgeConfig
 from training.critic.candidates import held_out
 from training.critic.label import label
@@ -242,7 +241,7 @@ def test_every_faulty_row_is_named_and_the_labels_stay(labelled):
     rows[3] |= {"better": "A", "pair": rows[3]["pair"][:-4] + "beef"}
     rows[4:6] = [rows[4] | {"better": letter} for letter in "AC"]
     save_sheet(labelled, rows)
-    causes = ["2: .*A, B or drop", "3: .*A, C or drop", "4: .*from 1 to 5", "5: .*no pair", "7: an earlier line"]
+    causes = ["2: .*A, B or drop", "3: .*A, C or drop", "4: .*equal to 5", "5: .*no pair", "7: an earlier line"]
     with pytest.raises(DiscoError, match=".*\n.*".join(causes)):
         run(labelled)
     save_sheet(labelled, [{"pair": rows[0]["pair"], "best": "A"}])
@@ -280,7 +279,7 @@ def test_ranks_share_a_local_judges_questions(drawn, monkeypatch):
                 label(options, arguments)
 
     local_judge.id = "local"
-    monkeypatch.setattr("training.judge.rater.load_judge", lambda config, device: local_judge)
+    monkeypatch.setattr("training.scorers.load_judge", lambda config, device: local_judge)
     monkeypatch.setattr("training.critic.label.launch", ranks_in_turn)
     monkeypatch.setattr("training.critic.label.generate", lambda drawing: None)
     with mock.patch.dict(os.environ), pytest.raises(DiscoError, match="No pair became a label"):
@@ -296,7 +295,7 @@ def test_the_options_load_no_torch():
 
 
 def test_a_model_that_cannot_see_the_references_is_not_labelled(tmp_path, monkeypatch):
-    monkeypatch.setitem(MINIATURES, "mini", replace(MINIATURES["mini"], takes_references=False))
+    monkeypatch.setitem(FAMILIES, "mini", CARTOON_MODELS["mini"].family())
     with pytest.raises(DiscoError, match="cannot draw the prompts' references"):
         run(LabelOptions(preset="mini", output=tmp_path / "labels", prompts=write_inputs(tmp_path / "inputs")))
 
