@@ -4,7 +4,6 @@ Nodes run in a real ComfyUI server, and each command in a process of its own. Th
 and the other models are tiny stand-ins. It needs Linux, and the files that `make test` fetches.
 """
 
-import os
 import re
 import subprocess
 import sys
@@ -46,6 +45,10 @@ COMMANDS = {
     "critic test": "critic test labels{n}/test.jsonl --critic critic{n} --face-pack none --quality none",
 }
 SHORT = "--evaluation.validation-pictures 24 --evaluation.test-pictures 24"
+# A child's peak memory starts at its parent's, so a small process stands between us and the command.
+METER = """import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def time_nodes(images: torch.Tensor, folder: Path) -> Iterator[tuple[str, float,
     with closing(Host(folder / "comfy")) as host:
         host.wait_until_ready()
         graph, stand_ins = Graph(), stand_in_inputs(host)
-        wires = _wires(host, graph, images / 255)
+        wires = _wires(host, graph, images / 255, stand_ins)
         for wire in wires.values():
             graph.add("StandInDiscard", value=wire)
         process = Path("/proc", str(host.process.pid))
@@ -100,11 +103,11 @@ def time_nodes(images: torch.Tensor, folder: Path) -> Iterator[tuple[str, float,
             yield name.removeprefix("DisCo"), time.perf_counter() - start, _peak_megabytes(process) - before
 
 
-def _wires(host: Host, graph: Graph, images: torch.Tensor) -> dict[str, Any]:
+def _wires(host: Host, graph: Graph, images: torch.Tensor, stand_ins: dict[str, Any]) -> dict[str, Any]:
     """Return a wire for each type of socket."""
 
-    def loaded(kind: str) -> Any:
-        return graph.add(kind, **stand_in_inputs(host).get(kind, {})).out()
+    def loaded(kind: str, **settings: str) -> Any:
+        return graph.add(kind, **stand_ins.get(kind, {}), **settings).out()
 
     batch, one, clip = host.send(graph, images), host.send(graph, images[:1]), loaded("StandInClip")
     face_model = loaded("DisCoFaceModelLoader")
@@ -115,7 +118,7 @@ def _wires(host: Host, graph: Graph, images: torch.Tensor) -> dict[str, Any]:
         "DISCO_FACES": graph.add("DisCoDetectFaces", face_model=face_model, image=batch).out(),
         "DISCO_QUALITY_MODEL": loaded("DisCoQualityModelLoader"),
         "DISCO_CRITIC": loaded("DisCoCriticLoader"),
-        "MODEL": loaded("UNETLoader"),
+        "MODEL": loaded("UNETLoader", weight_dtype="default"),
         "CLIP": clip,
         "VAE": graph.add("StandInFixedPictureVae", vae=loaded("StandInVae"), image=one).out(),
         "CONDITIONING": graph.add("CLIPTextEncode", clip=clip, text="Four friends").out(),
@@ -142,12 +145,10 @@ def time_commands(images: torch.Tensor, folder: Path) -> Iterator[tuple[str, flo
 
 
 def _run(command: str, folder: Path) -> tuple[float, int]:
-    start, words = time.perf_counter(), [sys.executable, "-m", *f"training.{command}".split()]
-    with subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"python -m training.{command} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss // 1024
+    words = [sys.executable, "-c", METER, sys.executable, "-m", *f"training.{command}".split()]
+    start = time.perf_counter()
+    kilobytes = int(subprocess.check_output(words, cwd=folder))
+    return time.perf_counter() - start, kilobytes // 1024
 
 
 if __name__ == "__main__":

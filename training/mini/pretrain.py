@@ -25,7 +25,7 @@ class Pretrain:
     output: Path | None = None
     """The file to write. By default, the weights that ship with the package are replaced."""
     family: Literal["mini", "mini-narrative", "mini-photo"] = "mini"
-    """The miniature to make. A cartoon takes about three minutes, and mini-photo about 75 minutes on two cores."""
+    """The miniature to make. A cartoon takes about three minutes, and mini-photo about 80 minutes on two cores."""
     steps: int | None = None
     """The number of optimizer steps. By default, 4,000 for a cartoon and 5,000 for mini-photo, which then
     fine-tunes for two fifths as many."""
