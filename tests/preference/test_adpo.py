@@ -47,7 +47,8 @@ def example_of(trainer):
     return example
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_adpo_improves_all_three_aspects_on_unseen_characters(tmp_path, seed):
     command.main(f"mini-narrative --output {tmp_path} --seed {seed} --epochs 5 --adpo.prompts 300".split())
     summary = json.loads((tmp_path / "summary.json").read_text())
