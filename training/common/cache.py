@@ -1,4 +1,4 @@
-"""Measurements kept between runs, by the image's content and the instrument's name and settings."""
+"""Measurements kept between runs, by the image's content and the metric's name and settings."""
 
 import sqlite3
 import time

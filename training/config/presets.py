@@ -33,7 +33,6 @@ SCENE_SIZE = 96
 PHOTO_SIZE = "192x80"
 # A distilled model keeps the steps that it was made for. Its base spends most steps near noise, so it gets over 6.
 FAST_STEPS = {"z-image": 10, "z-image-turbo": 8, "flux2-klein-base": 10, "flux2-klein": 4}
-FAST_PACKS = {"mini-photo": "buffalo_sc"}
 
 
 def _beyond_flux(name: PresetName, model: ModelConfig, steps: int, noise: float = 0.9) -> Config:
@@ -125,7 +124,7 @@ def fast(config: Config) -> Config:
     return replace(
         config,
         sampling=replace(config.sampling, steps=FAST_STEPS.get(config.preset, 6)),
-        faces=config.faces if is_mini else FaceConfig(FAST_PACKS.get(config.preset, "buffalo_l"), "thorough"),
+        faces=config.faces if is_mini else FaceConfig(scoring_pack(config.preset), "thorough"),
         reward=RewardConfig(
             RewardWeights(intra=0.5, group=0.6, count=0.5, quality=0.3),
             group_term="nearest",
@@ -186,5 +185,5 @@ def caveats_of(preset: str) -> list[str]:
 
 
 def scoring_pack(preset: str | None) -> str:
-    """Return the face pack with which `score` measures a preset's images, unless the user names one."""
+    """Return the face pack with which `score` and the recipe `fast` measure a preset's images, by default."""
     return PRESETS[preset].faces.pack if preset in MINIATURES else DEFAULT_PACK

@@ -33,7 +33,7 @@ class SdeStep(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollout:
-    """One batch. It is trained on in the same shape, since another shape rounds differently and sde_steps the ratio."""
+    """One batch. It is trained on in the same shape, since another shape rounds differently and moves the ratio."""
 
     condition: Condition
     sigmas: Sequence[float]

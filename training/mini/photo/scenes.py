@@ -15,11 +15,13 @@ from tqdm import tqdm
 
 from disco_core.faces import FaceAnalyser, Faces
 from disco_core.picking.repair.patch import Patch
+from training.config.presets import PHOTO_SIZE
+from training.config.sizes import width_and_height
 
 from .model import PEOPLE
 from .stylegan import StyleGan
 
-WIDTH, HEIGHT = 192, 80
+WIDTH, HEIGHT = width_and_height(PHOTO_SIZE)
 CROP_SIDE = 64  # the `redraw_size` to give Repair Duplicates
 
 MISCOUNTED = 0.15  # the share of images that are off by one person
