@@ -54,6 +54,7 @@ class Bench:
     def __post_init__(self) -> None:
         config = self.config("paper")
         self.policy = random_policy(config.model, self.device, self.tiny)
+        self.policy.place(config.model, self.device)
         self.adapter = Adapter(self.policy.transformer, self.policy.lora_targets, config.lora)
         # Unlike a fresh LoRA, this one differs from the reference, and every factor has a gradient.
         self.weights = 1e-2 * torch.randn(self.adapter.size, generator=torch.Generator().manual_seed(0))

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import skimage.data
 import torch
@@ -156,6 +157,8 @@ def test_the_callers_autocast_changes_nothing():
 @pytest.mark.gpu
 @pytest.mark.parametrize("engine", ENGINES)
 def test_every_engine_equals_stock_on_the_gpu(engine):
+    if engine != "torch" and "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        pytest.skip("needs the CUDA build of ONNX Runtime")
     own = Analyser(PACK, engine, "cuda")
     assert own.device.startswith("cuda:")
     assert_equals_stock(own([picture.cuda() for picture in pictures()], "paper"), pixels=0.5)

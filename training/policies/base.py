@@ -19,6 +19,7 @@ class Policy(Protocol):
     lora_targets: Sequence[str]
     pixels_per_token: int
     takes_references: bool
+    device: torch.device
     latent_device: torch.device
 
     @property

@@ -67,6 +67,9 @@ class LatentPolicy(ABC):
         return 1 if self.guidance_scale == 1 else 2
 
     def place(self, config: ModelConfig, device: torch.device) -> None:
+        # In torch 2.11, cuDNN's attention reuses a backward plan for a gradient of other strides, and reads out of
+        # bounds. FLUX's single and double blocks give it just that.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         if config.quantised:
             quantise(self.transformer, device)
         self.transformer.to(device)

@@ -62,21 +62,27 @@ def read_taef2(half: Half, given: Path | None, device: torch.device) -> dict[str
 
 def encode(weights: Mapping[str, Tensor], picture: Tensor) -> Tensor:
     """Turn a [3, height, width] image of floats from 0 to 1 into a [rows, columns, 128] grid of tokens."""
-    maps = _convolve(weights, "0", picture[None].contiguous(memory_format=torch.channels_last))
+    return packed(encode_maps(weights, picture[None]))[0].permute(1, 2, 0)
+
+
+def encode_maps(weights: Mapping[str, Tensor], pictures: Tensor) -> Tensor:
+    """Turn [batch, 3, height, width] images into [batch, 32, height / 8, width / 8] latents."""
+    maps = _convolve(weights, "0", pictures.contiguous(memory_format=torch.channels_last))
     for layer in map(str, range(1, 14)):
         is_block = f"{layer}.weight" not in weights
         maps = _block(weights, layer, maps) if is_block else _convolve(weights, layer, maps, stride=2)
-    return packed(_convolve(weights, "14", maps))[0].permute(1, 2, 0)
+    return _convolve(weights, "14", maps)
 
 
 def decode(weights: Mapping[str, Tensor], grids: Tensor) -> Tensor:
     """Turn [batch, rows, columns, 128] tokens into [batch, height, width, 3] uint8 images."""
     # One at a time, which fits a CPU's cache, and keeps an image the same whatever batch it is in.
-    pixels = torch.cat([_decode_one(weights, latents) for latents in unpacked(grids.float()).split(1)])
+    pixels = torch.cat([decode_maps(weights, latents) for latents in unpacked(grids.float()).split(1)])
     return (pixels.nan_to_num().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)
 
 
-def _decode_one(weights: Mapping[str, Tensor], latents: Tensor) -> Tensor:
+def decode_maps(weights: Mapping[str, Tensor], latents: Tensor) -> Tensor:
+    """Undo `encode_maps`."""
     limited = _LATENT_LIMIT * (latents / _LATENT_LIMIT).tanh()
     maps = _convolve(weights, "1", limited.contiguous(memory_format=torch.channels_last)).relu_()
     for layer in map(str, range(3, 20)):

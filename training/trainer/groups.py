@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from functools import cache, partial
+from queue import SimpleQueue
 from threading import Thread
 from typing import NamedTuple, Protocol
 
@@ -68,15 +70,29 @@ class Sampler:
         if self._scoring:
             self._scoring.result()
         self._scoring = future = Future[Scores]()
-
-        def work() -> None:
-            try:
-                future.set_result(self.scorer(images, prompt))
-            except BaseException as error:
-                future.set_exception(error)
-
-        Thread(target=work, daemon=True).start()  # unlike an executor's, it cannot hold up the exit while it retries
+        _scoring_queue(self.policy.device).put((future, partial(self.scorer, images, prompt)))
         return future
+
+
+@cache
+def _scoring_queue(device: torch.device) -> SimpleQueue[tuple[Future[Scores], Callable[[], Scores]]]:
+    """Start the thread that scores. It is kept, since CUDA's libraries keep their plans for each thread."""
+    queue = SimpleQueue[tuple[Future[Scores], Callable[[], Scores]]]()
+
+    def finish(future: Future[Scores], work: Callable[[], Scores]) -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    def serve() -> None:
+        if device.type == "cuda":
+            torch.cuda.set_device(device)  # a new thread starts on GPU 0
+        while True:
+            finish(*queue.get())
+
+    Thread(target=serve, daemon=True).start()  # unlike an executor's, it cannot hold up the exit while it retries
+    return queue
 
 
 class GroupSource(Protocol):

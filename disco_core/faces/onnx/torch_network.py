@@ -14,7 +14,7 @@ from .graph import Graph, Node
 Ints = list[int] | tuple[int, ...]
 
 
-def _conv(
+def convolve(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
@@ -25,7 +25,12 @@ def _conv(
     dilations: Ints = (1, 1),
     group: int = 1,
 ) -> Tensor:
-    return F.conv2d(x, weight, bias, strides, pads[:2], dilations, group)
+    """Convolve without cuDNN, which plans anew for each batch size. On faces, that takes up to 50 times the work.
+
+    torch's public switch would also act on whatever other threads are running.
+    """
+    layout = strides, pads[:2], dilations, False, (0, 0), group
+    return torch._convolution(x, weight, bias, *layout, False, False, cudnn_enabled=False, allow_tf32=False)
 
 
 def _max_pool(
@@ -91,7 +96,7 @@ _OPERATORS: dict[str, Callable[..., Tensor]] = {
     "BatchNormalization": _batch_norm,
     "Cast": lambda x: x.long(),
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
-    "Conv": _conv,
+    "Conv": convolve,
     "Dropout": lambda x, ratio=None: x,
     "Flatten": lambda x: x.flatten(1),
     "Gather": lambda x, indices: x[indices],
