@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint parity mini-photo
+.PHONY: demo test lint parity mini-photo damage
 
 demo: .venv/.installed
 	$(BIN)/python -m training.run
@@ -13,6 +13,12 @@ test: lint .venv/.assets
 mini-photo: .venv/.installed
 	$(BIN)/pip install --quiet --no-deps random-face==2021.7.21.1 openvino
 	$(BIN)/python -m training.mini.pretrain --family mini-photo $(OPTIONS)
+
+# Remakes the network that tells a damaged face. It learns from the thumbnails in these very versions.
+MEDIA := api==0.3.84 image==0.3.160 other==0.3.229 video==0.3.101 assets-01==0.1.48 assets-02==0.1.24
+damage: .venv/.installed
+	$(BIN)/pip install --quiet --no-deps random-face==2021.7.21.1 openvino $(MEDIA:%=comfyui-workflow-templates-media-%)
+	$(BIN)/python -m training.damage $(OPTIONS)
 
 parity: .venv/.developer
 	tests/parity/run

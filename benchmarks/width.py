@@ -88,7 +88,7 @@ def time_nodes(images: torch.Tensor, folder: Path) -> Iterator[tuple[str, float,
         for name in (name for name in host.json("/object_info") if name.startswith("DisCo")):
             sockets = host.schema(name)["input"]
             sockets = sockets["required"] | {
-                key: kind for key, kind in sockets.get("optional", {}).items() if key == "image"
+                key: kind for key, kind in sockets.get("optional", {}).items() if key in ("image", "face_model")
             }
             inputs = {key: wires[kind] for key, (kind, *_) in sockets.items() if str(kind) in wires}
             inputs |= {"references": wires["one image"]} if name == "DisCoCriticScore" else {}
@@ -96,6 +96,9 @@ def time_nodes(images: torch.Tensor, folder: Path) -> Iterator[tuple[str, float,
             host.run(graph)
             timed = Graph(graph)
             node = timed.add(name, **inputs, run=uuid.uuid4().hex)  # an unknown input keeps it out of the cache
+            if name == "DisCoDistinctPeople":  # which does its work within a sampler
+                inputs = {"positive": wires["CONDITIONING"], "negative": wires["CONDITIONING"], "steps": 2}
+                node = timed.add("KSampler", model=node.out(), latent_image=wires["LATENT"], **inputs)
             timed.add("StandInDiscard", value=node.out())
             (process / "clear_refs").write_text("5")  # which resets the peak
             before, start = _peak_megabytes(process), time.perf_counter()

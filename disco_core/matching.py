@@ -22,14 +22,18 @@ def subject(faces: Faces, name: str) -> Faces:
     return faces[[int(np.prod(faces.boxes[:, 2:] - faces.boxes[:, :2], axis=1).argmax())]]
 
 
-def match_references(references: Sequence[Faces], faces: Faces) -> list[Match]:
-    """A face for each reference, none used twice, so that the sum of the similarities is the highest possible."""
+def match_references(references: Sequence[Faces], faces: Faces, threshold: float | None = None) -> list[Match]:
+    """Give each reference a face, none twice, so that the sum of the similarities is the highest possible.
+
+    Pairs that reach the threshold are settled first. Else an absent person could take the face of one who is there.
+    """
     from scipy.optimize import linear_sum_assignment  # slow to import, and ComfyUI loads this module at start
 
     embeddings, owners = pooled([*references, faces])
     similarities = embeddings[owners < len(references)] @ faces.embeddings.T
     matches = [Match(None, 0.0)] * len(similarities)
-    for reference, face in zip(*linear_sum_assignment(similarities, maximize=True), strict=True):
+    weights = np.where(similarities >= (threshold or faces.thresholds.lookalike), 1000, 1) * similarities
+    for reference, face in zip(*linear_sum_assignment(weights, maximize=True), strict=True):
         matches[reference] = Match(int(face), float(similarities[reference, face]))
     return matches
 

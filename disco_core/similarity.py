@@ -64,7 +64,17 @@ def identities(embeddings: np.ndarray, threshold: float) -> np.ndarray:
 
 def clusters(embeddings: np.ndarray, threshold: float) -> list[np.ndarray]:
     """The indices of each set of two or more matching faces."""
-    labels = identities(embeddings, threshold)
+    return _sets(identities(embeddings, threshold))
+
+
+def linked(pairs: np.ndarray) -> list[np.ndarray]:
+    """The indices of each set of two or more faces that this [n, n] bool array joins."""
+    if not pairs.any():
+        return []
+    return _sets(merge_labels(np.arange(len(pairs)), [np.argwhere(pairs).T]))
+
+
+def _sets(labels: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]
 
 

@@ -9,9 +9,11 @@ from comfy_api.latest import io
 
 from ..disco_core.bank import Bank, Lookup, Remember, picture_key, store
 from ..disco_core.faces import Faces
+from ..disco_core.verdict import Outcome, judge
+from ..disco_core.wording import counted, numbered
 from . import sockets
-from .panel import images_of, panel
-from .reports import by_picture, counted, listed
+from .panel import Page, images_of, panel
+from .reports import by_picture
 
 FOLDER = Path("disco", "banks")  # within ComfyUI's user folder
 
@@ -81,24 +83,26 @@ class DisCoIdentityBank(io.ComfyNode):
             for image, picture in zip(images, pictures, strict=True)
         ]
         new = [not lookup.used.any() for lookup in lookups]
-        verdicts = list(map(_verdict, pictures, lookups))
+        texts = list(map(_describe, pictures, lookups))
+        badges = [(Outcome.PASSED, "New") if is_new else (Outcome.FAILED, "Used before") for is_new in new]
         return io.NodeOutput(
             sockets.or_blocked([image[None] for image, is_new in zip(images, new, strict=True) if is_new]),
             new,
             [float(lookup.similarity.max(initial=0)) for lookup in lookups],
             lookups[-1].size,
-            by_picture(pictures, verdicts, f"The bank is {Path('user', FOLDER, file.name)}.", *notes),
-            ui=panel(images, pictures, verdicts, new),
+            by_picture(pictures, texts, f"The bank is {Path('user', FOLDER, file.name)}.", *notes),
+            ui=panel(map(Page, images, map(judge, pictures), texts, badges)),
         )
 
 
-def _verdict(faces: Faces, lookup: Lookup) -> str:
+def _describe(faces: Faces, lookup: Lookup) -> str:
     lines = [
         f"Face {at + 1} was used on {lookup.first_used[at]} (similarity {lookup.similarity[at]:.2f})."
         for at in np.flatnonzero(lookup.used)
     ] or ["No face was used before." if faces else "There is no face."]
-    if faces.too_small.any():
-        lines.append(f"Too small to look up or remember: face {listed(list(np.flatnonzero(faces.too_small) + 1))}.")
+    for flaw, which in (("small", faces.too_small), ("damaged", faces.damaged)):
+        if which.any():
+            lines.append(f"Too {flaw} to look up or remember: {numbered(np.flatnonzero(which))}.")
     lines.append(f"Added {lookup.added}; the bank holds {counted(lookup.size, 'face', 'faces')}.")
     lines.append(f"At threshold {lookup.threshold:.2f}, an estimated {lookup.chance:.1%} of strangers match by chance.")
     return "\n".join(lines)

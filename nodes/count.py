@@ -2,8 +2,8 @@ from comfy_api.latest import io
 
 from ..disco_core.rewards import count_reward
 from . import sockets
-from .panel import images_of, panel
-from .reports import by_picture, count_verdict
+from .panel import Page, images_of, panel
+from .reports import by_picture
 
 
 class DisCoCountScore(io.ComfyNode):
@@ -17,7 +17,7 @@ class DisCoCountScore(io.ComfyNode):
             search_aliases=["count people", "count faces", "headcount"],
             is_input_list=True,
             is_output_node=True,
-            inputs=[sockets.faces_input(), *sockets.headcount_inputs()],
+            inputs=[sockets.faces_input(), *sockets.headcount_inputs(may_skip=False)],
             outputs=[
                 sockets.report_output(),
                 sockets.each(io.Float, "score", "1 if the count is right, else 0."),
@@ -29,8 +29,14 @@ class DisCoCountScore(io.ComfyNode):
 
     @classmethod
     def execute(cls, faces: list[sockets.FaceBatch], people: list[int], prompt: list[str]) -> io.NodeOutput:
-        pictures, asked = sockets.pictures_of(faces), sockets.people_asked(people, prompt, faces)
+        pictures, verdicts = sockets.pictures_of(faces), sockets.verdicts_of(faces, people, prompt)
+        asked = sockets.people_asked(verdicts)
         scores = list(map(count_reward, pictures, asked))
-        lines, correct = list(map(count_verdict, pictures, asked)), list(map(bool, scores))
-        ui = panel(images_of(faces), pictures, lines, correct)
-        return io.NodeOutput(by_picture(pictures, lines), scores, correct, list(map(len, pictures)), asked, ui=ui)
+        return io.NodeOutput(
+            by_picture(pictures, list(map(str, verdicts))),
+            scores,
+            list(map(bool, scores)),
+            list(map(len, pictures)),
+            asked,
+            ui=panel(map(Page, images_of(faces), verdicts, (verdict.details for verdict in verdicts))),
+        )

@@ -10,6 +10,7 @@ from ..disco_core.faces import Faces
 from ..disco_core.faces.analyser import Mode
 from ..disco_core.images import as_pil
 from ..disco_core.picking.drawing import annotate, face_crops, face_mask, pixel_boxes
+from ..disco_core.verdict import judge
 from . import sockets
 from .face_model import FaceModel
 
@@ -37,7 +38,10 @@ class DisCoDetectFaces(io.ComfyNode):
             ],
             outputs=[
                 sockets.FACES.Output("faces", tooltip="The measurements, for the scoring nodes."),
-                io.Image.Output("preview", tooltip="Faces numbered left to right. Look-alikes share a colour."),
+                io.Image.Output(
+                    "preview",
+                    tooltip="Faces numbered left to right. Look-alikes share a colour. Background faces are ringed.",
+                ),
                 sockets.each(io.Image, "crops", "a batch of its faces, left to right; one black tile if it has none."),
                 io.Mask.Output("masks", tooltip="A mask for each picture, with an oval on every face."),
                 io.BoundingBox.Output("bboxes", tooltip="A list of boxes for each picture, empty if it has no face."),
@@ -60,7 +64,9 @@ class DisCoDetectFaces(io.ComfyNode):
         crops, boxes = [], []
         for pixels, faces, preview, mask in zip(image, found, previews, masks, strict=True):
             picture = as_pil(pixels)
-            np.divide(np.asarray(annotate(picture, faces, lookalike_threshold)), np.float32(255), out=preview)
+            np.divide(
+                np.asarray(annotate(picture, judge(faces, None, lookalike_threshold))), np.float32(255), out=preview
+            )
             crops.append(_as_batch(face_crops(picture, faces, crop_size) or [Image.new("RGB", (crop_size, crop_size))]))
             mask[:] = face_mask(faces, picture.size)
             boxes.append(_bounding_boxes(faces, picture.size))

@@ -1,11 +1,11 @@
 from comfy_api.latest import io
 
-from ..disco_core.picking.ranking import all_different
 from ..disco_core.rewards import Aggregation, group_rewards, intra_reward
 from ..disco_core.similarity import has_match, max_similarity
+from ..disco_core.verdict import judge
 from . import sockets
-from .panel import images_of, panel
-from .reports import by_picture, counted, group_verdict, likeness_verdict
+from .panel import Page, images_of, panel
+from .reports import across_pictures, by_picture
 
 
 class DisCoDiversityScore(io.ComfyNode):
@@ -49,22 +49,17 @@ class DisCoDiversityScore(io.ComfyNode):
         aggregation: list[Aggregation],
     ) -> io.NodeOutput:
         pictures = sockets.pictures_of(faces)
-        lookalike = sockets.single("lookalike_threshold", lookalike_threshold) or pictures[0].thresholds.lookalike
-        duplicate = sockets.single("duplicate_threshold", duplicate_threshold) or pictures[0].thresholds.duplicate
-        lines = [
-            f"{counted(len(picture), 'face', 'faces')}.\n{likeness_verdict(picture, lookalike, duplicate)}"
-            for picture in pictures
-        ]
-        closing = [group_verdict(pictures, duplicate)] if len(pictures) > 1 else []
-        threshold = min(lookalike, duplicate)
-        passed = [all_different(picture, threshold) for picture in pictures]
-        verdicts = ["\n".join([line, *closing]) for line in lines]
+        lookalike = sockets.single("lookalike_threshold", lookalike_threshold)
+        own = pictures[0].thresholds.overridden(lookalike, sockets.single("duplicate_threshold", duplicate_threshold))
+        verdicts = [judge(picture, None, own.lookalike, own.duplicate) for picture in pictures]
+        closing = [across_pictures(pictures, own.duplicate)] if len(pictures) > 1 else []
+        texts = ["\n".join([verdict.details, *closing]) for verdict in verdicts]
         return io.NodeOutput(
-            by_picture(pictures, lines, *closing),
+            by_picture(pictures, list(map(str, verdicts)), *closing),
             [intra_reward(picture, sockets.single("aggregation", aggregation)) for picture in pictures],
             group_rewards(pictures).tolist(),
             [max_similarity(picture) or 0.0 for picture in pictures],
-            [has_match(picture, lookalike) for picture in pictures],
-            [has_match(picture, duplicate) for picture in pictures],
-            ui=panel(images_of(faces), pictures, verdicts, passed, threshold),
+            [bool(verdict.alike.any()) for verdict in verdicts],
+            [has_match(picture, own.duplicate) for picture in pictures],
+            ui=panel(map(Page, images_of(faces), verdicts, texts)),
         )

@@ -3,13 +3,13 @@ from functools import partial
 import torch
 from comfy_api.latest import io
 
-from ..disco_core.faces import Faces
-from ..disco_core.picking.ranking import all_different, surplus
 from ..disco_core.picking.segs import CROP_FACTOR, SurplusDetector, combined_mask, segs_of
+from ..disco_core.verdict import Outcome, Verdict, judge
+from ..disco_core.wording import numbered
 from . import sockets
 from .face_model import FaceModel
-from .panel import panel
-from .reports import by_picture, likeness_verdict, listed
+from .panel import Page, panel
+from .reports import by_picture
 
 
 class DisCoDuplicateDetector(io.ComfyNode):
@@ -49,6 +49,7 @@ class DisCoDuplicateDetector(io.ComfyNode):
                 sockets.each(io.Custom("SEGS"), "segs", "its surplus faces, for Impact Pack's detailers."),
                 sockets.each(io.Int, "surplus", "how many of its faces are surplus."),
                 sockets.report_output(),
+                io.Boolean.Output("any_surplus", tooltip="Whether there is anything to redraw, for a switch."),
             ],
         )
 
@@ -62,28 +63,32 @@ class DisCoDuplicateDetector(io.ComfyNode):
         crop_factor: float,
         image: torch.Tensor | None = None,
     ) -> io.NodeOutput:
-        lookalike_threshold = lookalike_threshold or face_model.analyser.thresholds.lookalike
         detector = SurplusDetector(partial(face_model.measure, min_face_size=min_face_size), lookalike_threshold)
         if image is None:
-            return io.NodeOutput(detector, *[sockets.needs_input("image")] * 4)
+            return io.NodeOutput(detector, *[sockets.needs_input("image")] * 5)
         pictures, size = detector.measure(image), (image.shape[2], image.shape[1])
-        segs = [segs_of(faces, surplus(faces, lookalike_threshold), size, dilation, crop_factor) for faces in pictures]
-        verdicts = [_verdict(faces, lookalike_threshold) for faces in pictures]
-        passed = [all_different(faces, lookalike_threshold) for faces in pictures]
+        verdicts = [judge(faces, None, lookalike_threshold) for faces in pictures]
+        segs = [segs_of(each.faces, each.surplus, size, dilation, crop_factor) for each in verdicts]
         masks = torch.empty(image.shape[:3])  # filled one by one, or a large batch would be held twice
-        for mask, each in zip(masks, segs, strict=True):
-            mask.copy_(combined_mask(each))
+        for mask, each in zip(masks, verdicts, strict=True):
+            mask.copy_(combined_mask(segs_of(each.faces, each.surplus, size, dilation, crop_factor=None)))
+        texts = list(map(_describe, verdicts))
         return io.NodeOutput(
             detector,
             masks,
             segs,
-            [len(segments) for _, segments in segs],
-            by_picture(pictures, verdicts),
-            ui=panel(list(image), pictures, verdicts, passed, lookalike_threshold),
+            [len(each.surplus) for each in verdicts],
+            by_picture(pictures, texts),
+            bool(masks.any()),
+            ui=panel(map(Page, image, verdicts, texts, map(_badge, verdicts))),
         )
 
 
-def _verdict(faces: Faces, threshold: float) -> str:
-    numbers = (surplus(faces, threshold) + 1).tolist()
-    found = f"Surplus: face {listed(numbers)}." if numbers else "No surplus face."
-    return f"{found}\n{likeness_verdict(faces, threshold)}"
+def _describe(verdict: Verdict) -> str:
+    found = f"Surplus: {numbered(verdict.surplus)}." if len(verdict.surplus) else "No surplus face."
+    return f"{found}\n{verdict.details}"
+
+
+def _badge(verdict: Verdict) -> tuple[Outcome, str] | None:
+    """Finding surplus faces is this node's job, and no failure."""
+    return (Outcome.UNJUDGED, f"{len(verdict.surplus)} to redraw") if len(verdict.surplus) else None

@@ -7,6 +7,7 @@ from . import (
     count,
     critic,
     detect,
+    distinct,
     diversity,
     duplicates,
     face_model,
@@ -22,6 +23,7 @@ from . import (
 
 # In menu order.
 NODES: list[type[io.ComfyNode]] = [
+    distinct.DisCoDistinctPeople,
     face_model.DisCoFaceModelLoader,
     detect.DisCoDetectFaces,
     diversity.DisCoDiversityScore,

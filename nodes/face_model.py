@@ -1,4 +1,5 @@
 import logging
+from functools import cache
 from pathlib import Path
 from typing import get_args
 
@@ -31,6 +32,9 @@ class FaceModel:
 
     def __init__(self, analyser: Analyser) -> None:
         self.analyser = analyser
+        self.report = "Face pack {pack} ({detector}, {embedder}), run by {engine} on {device}.".format(
+            **analyser.description
+        )
         networks = DisCoFaceNetworks([] if analyser.module is None else [analyser.module])
         size = analyser.pack.detector.stat().st_size + analyser.pack.embedder.stat().st_size
         self.patcher = ModelPatcher(networks, torch.device(analyser.device), torch.device("cpu"), size)
@@ -79,18 +83,25 @@ class DisCoFaceModelLoader(io.ComfyNode):
         # ComfyUI checks a menu's value only when it is typed in, and a shared workflow can wire any path here.
         if pack not in (names := _pack_names()):
             raise DiscoError(f"{pack} is not a face pack in ComfyUI's folders. Choose one of {', '.join(names)}.")
-        progress = comfy.utils.ProgressBar(1)
+        face_model = _load(pack, engine, device)
+        return io.NodeOutput(face_model, face_model.report)
 
-        def show_download(done: int, total: int) -> None:
-            comfy.model_management.throw_exception_if_processing_interrupted()
-            progress.update_absolute(done, total or None)
 
-        analyser = Analyser(find_pack(pack, _pack_roots(), progress=show_download), engine, _device(device))
-        report = "Face pack {pack} ({detector}, {embedder}), run by {engine} on {device}.".format(
-            **analyser.description
-        )
-        logger.info(report)
-        return io.NodeOutput(FaceModel(analyser), report)
+@cache
+def default_face_model() -> FaceModel:
+    return _load(DEFAULT_PACK, "auto", "auto")
+
+
+def _load(pack: str, engine: EngineName, device: str) -> FaceModel:
+    progress = comfy.utils.ProgressBar(1)
+
+    def show_download(done: int, total: int) -> None:
+        comfy.model_management.throw_exception_if_processing_interrupted()
+        progress.update_absolute(done, total or None)
+
+    face_model = FaceModel(Analyser(find_pack(pack, _pack_roots(), progress=show_download), engine, _device(device)))
+    logger.info(face_model.report)
+    return face_model
 
 
 def _pack_roots() -> list[Path]:

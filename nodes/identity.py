@@ -5,6 +5,7 @@ from comfy_api.latest import io
 
 from ..disco_core.faces import Faces
 from ..disco_core.matching import Match, identity_similarity, match_references, subject
+from ..disco_core.wording import figure
 from . import sockets
 from .reports import by_picture
 
@@ -44,13 +45,13 @@ class DisCoIdentityMatch(io.ComfyNode):
         pictures = sockets.pictures_of(faces)
         threshold = sockets.single("match_threshold", match_threshold) or pictures[0].thresholds.lookalike
         people = [subject(each, f"reference {at}") for at, each in enumerate(sockets.pictures_of(references), 1)]
-        matched = [match_references(people, picture) for picture in pictures]
-        lines = [_verdict(picture, matches, threshold) for picture, matches in zip(pictures, matched, strict=True)]
+        matched = [match_references(people, picture, threshold) for picture in pictures]
+        lines = [_describe(picture, matches, threshold) for picture, matches in zip(pictures, matched, strict=True)]
         return io.NodeOutput(
             by_picture(pictures, lines),
             list(map(identity_similarity, matched)),
             [all(_is_found(match, threshold) for match in matches) for matches in matched],
-            list(map(_as_json, matched)),
+            [_as_json(matches, threshold) for matches in matched],
         )
 
 
@@ -58,17 +59,23 @@ def _is_found(match: Match, threshold: float) -> bool:
     return match.face is not None and match.similarity >= threshold
 
 
-def _verdict(faces: Faces, matches: Sequence[Match], threshold: float) -> str:
+def _describe(faces: Faces, matches: Sequence[Match], threshold: float) -> str:
     lines = [f"identity similarity {identity_similarity(matches):.2f}."]
     for number, match in enumerate(matches, 1):
         if match.face is None:
             lines.append(f"Reference {number} is missing: no face is left for it.")
+        elif not _is_found(match, threshold):
+            lines.append(f"Reference {number} is not found: the closest free face has {figure(match.similarity)}.")
         else:
-            relation = "is" if _is_found(match, threshold) else "is not found, and was paired with"
-            doubt = ", too small to judge" if faces.too_small[match.face] else ""
-            lines.append(f"Reference {number} {relation} face {match.face + 1} ({match.similarity:.2f}{doubt}).")
+            doubt = ", too small to judge" * bool(faces.too_small[match.face]) + ", damaged" * bool(
+                faces.damaged[match.face]
+            )
+            lines.append(f"Reference {number} is face {match.face + 1} ({figure(match.similarity)}{doubt}).")
     return "\n".join(lines)
 
 
-def _as_json(matches: Sequence[Match]) -> str:
-    return json.dumps([{"face": None if face is None else face + 1, "similarity": alike} for face, alike in matches])
+def _as_json(matches: Sequence[Match], threshold: float) -> str:
+    numbers = [match.face + 1 if match.face is not None and _is_found(match, threshold) else None for match in matches]
+    return json.dumps(
+        [{"face": face, "similarity": match.similarity} for face, match in zip(numbers, matches, strict=True)]
+    )

@@ -8,84 +8,119 @@ files, like those of Preview Image. A node that shows one is listed in web/exten
 import hashlib
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import folder_paths
 import numpy as np
+from comfy_execution.utils import get_executing_context
 from PIL import Image
+from server import PromptServer
 from torch import Tensor
 
-from ..disco_core.faces import Faces
 from ..disco_core.files import atomic
 from ..disco_core.images import to_rgb8
+from ..disco_core.picking.drawing import remarks_of
+from ..disco_core.verdict import Outcome, Verdict
+from ..disco_core.wording import figure
 from .sockets import FaceBatch
 
 MOST_PAGES = 64
 MOST_COMPARED = 12  # faces in one heat map, beyond which its numbers cannot be read
+MOST_BACKGROUND = 100
 LONGEST_VERDICT = 2000
 LONGEST_SIDE = 1024
 
 
-def panel(
-    images: Sequence[Tensor],
-    faces: Sequence[Faces],
-    verdicts: Sequence[str],
-    passed: Sequence[bool],
-    threshold: float | None = None,
-    first: int = 0,
-) -> dict[str, list[str]]:
-    """A node's `ui=`, from one [H, W, C] image, Faces, verdict and flag per image. It opens on page `first`."""
-    most_telling = sorted(range(len(faces)), key=lambda at: (at != first, bool(passed[at])))
-    pages = [
-        {
-            "index": at,
-            "passed": bool(passed[at]),
-            "verdict": _shortened(verdicts[at]),
-            "opens": at == first,
-            **_picture(images[at]),
-            **_likeness(faces[at], threshold or faces[at].thresholds.lookalike),
-        }
-        for at in sorted(most_telling[:MOST_PAGES])
-    ]
+class Preview(NamedTuple):
+    """An image as the panel shows it, which is far smaller to hold."""
+
+    jpeg: bytes
+    width: int
+    height: int
+
+
+class Page(NamedTuple):
+    image: Tensor | Preview  # [H, W, C]
+    verdict: Verdict
+    text: str
+    badge: tuple[Outcome, str] | None = None  # a colour and words, for a node that asks another question
+    before: "Page | None" = None  # the image as the node found it, if it changed
+    redrawn: Sequence[int] = ()  # the faces that it replaced
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.badge[0] if self.badge else self.verdict.outcome
+
+
+def panel(pages: Iterable[Page], first: int = 0) -> dict[str, list[str]]:
+    """Return a node's `ui=`, which opens on page `first`."""
+    pages = list(pages)
+    most_telling = sorted(range(len(pages)), key=lambda at: (at != first, pages[at].outcome is Outcome.PASSED))
+    shown = [{"index": at, "opens": at == first, **_page(pages[at])} for at in sorted(most_telling[:MOST_PAGES])]
     # As text, since ComfyUI would count an object among the job's output files.
-    return {"disco_panel": [json.dumps({"pictures": len(faces), "pages": pages}, separators=(",", ":"))]}
+    return {"disco_panel": [json.dumps({"pictures": len(pages), "pages": shown}, separators=(",", ":"))]}
+
+
+def show_status(node: str, text: str) -> None:
+    """Say in a node's panel what it is doing."""
+    server = PromptServer.instance
+    server.send_sync("disco.status", {"node": node, "text": text}, server.client_id)
+
+
+def show_now(node: str, ui: dict[str, list[str]]) -> None:
+    """Fill the panel of a node whose work is done while another runs."""
+    server, context = PromptServer.instance, get_executing_context()
+    message = {"node": node, "display_node": node, "output": ui, "prompt_id": context and context.prompt_id}
+    server.send_sync("executed", message, server.client_id)
 
 
 def images_of(batches: Sequence[FaceBatch]) -> list[Tensor]:
     return [image for batch in batches for image in batch.images]
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= LONGEST_VERDICT else text[:LONGEST_VERDICT] + "…"
+def _page(page: Page) -> dict[str, Any]:
+    return {
+        "outcome": page.outcome.name.lower(),
+        "badge": page.badge[1] if page.badge else page.outcome.value,
+        "verdict": page.text if len(page.text) <= LONGEST_VERDICT else page.text[:LONGEST_VERDICT] + "…",
+        **_saved(page.image),
+        "before": page.before and {**_saved(page.before.image), **_likeness(page.before.verdict)},
+        "redrawn": list(page.redrawn),
+        **_likeness(page.verdict),
+    }
 
 
-def _picture(image: Tensor) -> dict[str, Any]:
-    """Named by its content, so that the panels of several nodes share one file."""
+def preview(image: Tensor) -> Preview:
     picture, encoded = Image.fromarray(to_rgb8(image).cpu().numpy()), io.BytesIO()
     width, height = picture.size
     picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     picture.save(encoded, "JPEG", quality=88)
-    file = Path(folder_paths.get_temp_directory(), f"disco_{hashlib.sha256(encoded.getvalue()).hexdigest()[:24]}.jpg")
+    return Preview(encoded.getvalue(), width, height)
+
+
+def _saved(image: Tensor | Preview) -> dict[str, Any]:
+    """Named by its content, so that the panels of several nodes share one file."""
+    jpeg, width, height = image if isinstance(image, Preview) else preview(image)
+    file = Path(folder_paths.get_temp_directory(), f"disco_{hashlib.sha256(jpeg).hexdigest()[:24]}.jpg")
     if not file.exists():
         with atomic(file) as partial:
-            partial.write_bytes(encoded.getvalue())
+            partial.write_bytes(jpeg)
     return {"file": file.name, "width": width, "height": height}
 
 
-def _likeness(faces: Faces, threshold: float) -> dict[str, Any]:
-    similarities = faces.embeddings @ faces.embeddings.T
-    np.fill_diagonal(similarities, -1)
-    compared = _closest_faces(similarities)
+def _likeness(verdict: Verdict) -> dict[str, Any]:
+    compared = _closest_faces(verdict.similarities)
+    block, relations = np.ix_(compared, compared), np.select([verdict.alike, verdict.doubtful], [1, 2])
     return {
-        "threshold": threshold,
-        "boxes": faces.boxes.round().astype(int).tolist(),
-        "twins": [int(row.argmax()) if row.max() >= threshold else None for row in similarities],
-        "tooSmall": np.flatnonzero(faces.too_small).tolist(),
+        "threshold": verdict.thresholds.lookalike,
+        "boxes": verdict.faces.boxes.round().astype(int).tolist(),
+        "background": verdict.faces.background[:MOST_BACKGROUND].round().astype(int).tolist(),
+        "remarks": [remark.partition(":")[0] for remark in remarks_of(verdict)],
         "compared": compared,
-        # Rounded down, so that no pair reaches the threshold by rounding.
-        "similarities": (np.floor(similarities[np.ix_(compared, compared)].astype(float) * 1e4) / 1e4).tolist(),
+        "relations": relations[block].tolist(),  # 0 for different people, 1 for look-alikes, and 2 for a doubt
+        "similarities": [[float(figure(value)) for value in row] for row in verdict.similarities[block]],
     }
 
 

@@ -1,10 +1,11 @@
 from comfy_api.latest import io
 
 from ..disco_core.errors import DiscoError
-from ..disco_core.picking.ranking import passes, ranking
+from ..disco_core.picking.ranking import ranking
+from ..disco_core.wording import listed
 from . import sockets
-from .panel import images_of, panel
-from .reports import by_picture, listed, pass_verdict
+from .panel import Page, images_of, panel
+from .reports import by_picture
 from .sampling import Latent, latent_at
 
 
@@ -18,7 +19,7 @@ class DisCoPickBest(io.ComfyNode):
             description="Keeps the pictures that have the right number of people, all of them different.",
             search_aliases=["best of n", "filter pictures", "select image"],
             is_input_list=True,
-            has_intermediate_output=True,
+            is_output_node=True,
             inputs=[
                 sockets.faces_input(),
                 *sockets.headcount_inputs(),
@@ -26,11 +27,7 @@ class DisCoPickBest(io.ComfyNode):
                     "keep", default=1, min=1, max=4096, tooltip="The most pictures to keep of those that pass."
                 ),
                 sockets.lookalike_input(),
-                io.Combo.Input(
-                    "if_none_pass",
-                    options=["keep the best", "block"],
-                    tooltip="Give the best picture with passed false, or skip the nodes that follow image and latent.",
-                ),
+                sockets.if_none_pass_input(),
                 io.Latent.Input("latent", optional=True, tooltip="The latents that the pictures were decoded from."),
                 io.Float.Input(
                     "quality",
@@ -63,21 +60,22 @@ class DisCoPickBest(io.ComfyNode):
         quality: list[float] | None = None,
     ) -> io.NodeOutput:
         pictures, images = sockets.pictures_of(faces), images_of(faces)
-        asked = sockets.people_asked(people, prompt, faces)
-        threshold = sockets.single("lookalike_threshold", lookalike_threshold) or pictures[0].thresholds.lookalike
+        if not pictures:
+            raise DiscoError("There is nothing to pick from: the batch holds no picture.")
+        threshold = sockets.single("lookalike_threshold", lookalike_threshold)
+        verdicts = sockets.verdicts_of(faces, people, prompt, threshold)
         scores = None if quality is None else sockets.quality_scores(quality, len(pictures))
         latents = None if latent is None else _one_by_one(latent, len(pictures))
 
-        order = ranking(pictures, asked, threshold, scores)
-        passed = [passes(picture, number, threshold) for picture, number in zip(pictures, asked, strict=True)]
+        order, passed = ranking(verdicts, scores), [verdict.passed for verdict in verdicts]
         fallback = [] if sockets.single("if_none_pass", if_none_pass) == "block" else order[:1]
         kept = [at for at in order if passed[at]][: sockets.single("keep", keep)] or fallback
 
         ranks, is_kept = {at: rank for rank, at in enumerate(order, 1)}, set(kept)
-        verdicts = [
-            f"{'Kept' if at in is_kept else 'Not kept'}, rank {ranks[at]}. "
-            + pass_verdict(picture, asked[at], threshold)
-            for at, picture in enumerate(pictures)
+        hint = "\nThere was only one picture to pick from. Raise the latent's batch_size." * (passed == [False])
+        texts = [
+            f"{'Kept' if at in is_kept else 'Not kept'}, rank {ranks[at]}. {verdict}{hint}"
+            for at, verdict in enumerate(verdicts)
         ]
         return io.NodeOutput(
             sockets.or_blocked([images[at][None] for at in kept]),
@@ -85,9 +83,9 @@ class DisCoPickBest(io.ComfyNode):
             sockets.or_blocked([images[at][None] for at in order if at not in is_kept]),
             any(passed),
             sockets.or_blocked(kept),
-            f"{_summary(passed, kept)}\n\n{by_picture(pictures, verdicts)}",
+            f"{_summary(passed, kept)}\n\n{by_picture(pictures, texts)}",
             sockets.or_blocked([sockets.FaceBatch(images[at][None], [pictures[at]]) for at in kept]),
-            ui=panel(images, pictures, verdicts, passed, threshold, order[0]),
+            ui=panel(map(Page, images, verdicts, texts), order[0]),
         )
 
 

@@ -2,18 +2,21 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+import node_helpers
 import torch
 from comfy_api.latest import io
 
-from ..disco_core.faces import Faces
-from ..disco_core.picking.ranking import all_different
-from ..disco_core.picking.repair import Repaired, Repairer
-from ..disco_core.picking.repair.judging import Outcome
+from ..disco_core.errors import DiscoError
+from ..disco_core.headcount import HeadCount
+from ..disco_core.picking.redraws import closest
+from ..disco_core.picking.repair import NOISE_LEVEL, Redraw, Repaired, Repairer
+from ..disco_core.verdict import Verdict, judge
+from ..disco_core.wording import counted, figure, listed
 from . import sockets
 from .face_model import FaceModel
-from .panel import panel
-from .reports import by_picture, counted, likeness_verdict, listed
-from .sampling import encode_text, sample, sampler_inputs
+from .panel import Page, panel
+from .reports import by_picture
+from .sampling import denoise_at, encode_text, for_inpainting, sample, sampler_inputs, without_layout
 
 
 class DisCoRepairDuplicates(io.ComfyNode):
@@ -23,7 +26,7 @@ class DisCoRepairDuplicates(io.ComfyNode):
             node_id="DisCoRepairDuplicates",
             display_name="DisCo Repair Duplicates",
             category=sockets.CATEGORY,
-            description="Redraws only the repeated faces, and keeps a redraw only if it measures as someone new.",
+            description="Redraws only the repeated and damaged faces, and keeps a redraw only if it is whole and new.",
             search_aliases=["fix same face", "inpaint clones", "face detailer"],
             has_intermediate_output=True,
             inputs=[
@@ -36,30 +39,49 @@ class DisCoRepairDuplicates(io.ComfyNode):
                     "prompt",
                     default="",
                     multiline=True,
-                    tooltip="The picture's prompt. It is reworded for one person, with varied facial features.",
+                    tooltip="The picture's prompt. Varied facial features are added to it.",
                 ),
                 *sampler_inputs(
                     "Each redraw's seed and description derive from it.",
-                    0.7,
-                    "Raise it if faces stay alike. Lower it if the pose or the light changes.",
+                    0.0,
+                    "0 starts from the same amount of noise on every model. Any other value is as in KSampler.",
                 ),
-                io.Int.Input("max_tries", default=3, min=1, max=20, tooltip="The most redraws for each surplus face."),
+                io.Int.Input("max_tries", default=6, min=1, max=20, tooltip="The most redraws for each face."),
                 sockets.lookalike_input(),
                 io.Int.Input(
                     "redraw_size",
-                    default=768,
-                    min=64,
+                    default=0,
+                    min=0,
                     max=2048,
                     step=64,
-                    tooltip="The side at which a face's crop is redrawn: 512 for SD 1.5, up to 1024 for others.",
+                    tooltip="0 redraws a face in place. A size redraws it as an enlarged crop: 512 for SD 1.5, or 768.",
                 ),
                 sockets.min_face_size_input(),
-                io.Conditioning.Input("negative", optional=True, tooltip="Unwired, it is the empty prompt."),
+                io.Conditioning.Input(
+                    "negative", optional=True, tooltip="Its text alone is used. Unwired, it is empty."
+                ),
+                io.Int.Input(
+                    "people",
+                    default=0,
+                    min=sockets.ANY_NUMBER,
+                    max=1000,
+                    optional=True,
+                    tooltip="The head count to check. 0 reads it from the prompt, if it can. -1 checks none.",
+                ),
+                io.Float.Input(
+                    "guidance",
+                    default=3.5,
+                    min=0.0,
+                    max=100.0,
+                    step=0.1,
+                    optional=True,
+                    tooltip="As in FluxGuidance. FLUX.1 Fill wants about 30. Most other models ignore it.",
+                ),
             ],
             outputs=[
                 io.Image.Output("image", tooltip="The pictures. Outside the mask, every pixel is as it was."),
                 io.Mask.Output("mask", tooltip="Where redraws were blended in."),
-                sockets.each(io.Boolean, "passed", "whether it has faces, and all are now different people."),
+                sockets.each(io.Boolean, "passed", "whether it now passes the verdict."),
                 sockets.each(io.Int, "redrawn", "how many faces were replaced."),
                 sockets.report_output(),
                 sockets.FACES.Output("faces", tooltip="The measurements after the repair."),
@@ -80,52 +102,67 @@ class DisCoRepairDuplicates(io.ComfyNode):
         redraw_size: int,
         min_face_size: int,
         negative: Any = None,
+        people: int = 0,
+        guidance: float = 3.5,
         **sampler: Any,
     ) -> io.NodeOutput:
-        lookalike_threshold = lookalike_threshold or face_model.analyser.thresholds.lookalike
-        unwanted = cache(lambda: encode_text(clip, "") if negative is None else negative)
+        asked, doubt = _head_count(people, prompt)
+        unwanted = cache(lambda: encode_text(clip, "") if negative is None else without_layout(negative))
+        sampler["denoise"] = sampler["denoise"] or denoise_at(sampler["model"], sampler["scheduler"], NOISE_LEVEL)
 
         def draw(crop: torch.Tensor, mask: torch.Tensor, description: str, seed: int) -> torch.Tensor:
-            conditioning = {"positive": encode_text(clip, description), "negative": unwanted()}
-            latent = {"samples": vae.encode(crop[None]), "noise_mask": mask[None, None]}
-            return sample(vae, seed=seed, latent_image=latent, **conditioning, **sampler)[1][0]
+            wanted = node_helpers.conditioning_set_values(encode_text(clip, description), {"guidance": guidance})
+            inputs = for_inpainting(sampler["model"], vae, wanted, unwanted(), crop[None], mask)
+            return sample(vae, seed=seed, **inputs, **sampler)[1][0]
 
-        def measure(picture: torch.Tensor) -> Faces:
-            return face_model.measure(picture[None], min_face_size=min_face_size)[0]
+        def judged(picture: torch.Tensor) -> Verdict:
+            return judge(face_model.measure(picture[None], min_face_size=min_face_size)[0], asked, lookalike_threshold)
 
-        repair = Repairer(draw, measure, prompt, lookalike_threshold, max_tries, redraw_size)
+        repair = Repairer(draw, judged, prompt, max_tries, redraw_size)
         # Filled one by one, or a large batch would be held twice.
         images, masks, results = image.new_empty(image.shape), torch.empty(image.shape[:3], device=image.device), []
         for original, picture, mask in zip(image, images, masks, strict=True):
             result = repair(original, seed)
             results.append(replace(result, picture=picture.copy_(result.picture), mask=mask.copy_(result.mask)))
-        repaired = sockets.FaceBatch(images, [one.faces for one in results])
-        passed = [all_different(faces, lookalike_threshold) for faces in repaired.faces]
-        verdicts = [_verdict(one, lookalike_threshold) for one in results]
+        repaired = sockets.FaceBatch(images, [one.verdict.faces for one in results])
+        pages = [_page(original, one, doubt) for original, one in zip(image, results, strict=True)]
         return io.NodeOutput(
             repaired.images,
             masks,
-            passed,
-            [sum(outcome.description is not None for outcome in one.outcomes) for one in results],
+            [one.verdict.passed for one in results],
+            [len(page.redrawn) for page in pages],
             by_picture(
-                repaired.faces, [text + _descriptions(one) for text, one in zip(verdicts, results, strict=True)]
+                repaired.faces, [page.text + _descriptions(one) for page, one in zip(pages, results, strict=True)]
             ),
             repaired,
-            ui=panel(list(repaired.images), repaired.faces, verdicts, passed, lookalike_threshold),
+            ui=panel(pages),
         )
 
 
-def _verdict(result: Repaired, threshold: float) -> str:
-    done = [_outcome_verdict(outcome) for outcome in result.outcomes] or ["Nothing to redraw."]
-    return "\n".join([*done, likeness_verdict(result.faces, threshold)])
+def _head_count(people: int, prompt: str) -> tuple[HeadCount | None, str]:
+    """The prompt is there to describe the people, and a repair cannot change their number. So it need not state one."""
+    try:
+        return sockets.headcount(people, prompt), ""
+    except DiscoError as doubt:
+        return None, f"\n{doubt}" if prompt.strip() else ""
 
 
-def _outcome_verdict(outcome: Outcome) -> str:
-    face, tries = f"Face {outcome.index + 1}", counted(outcome.tries, "try", "tries")
-    if outcome.description is not None:
-        return f"{face} redrawn in {tries}: similarity {outcome.before:.2f} to {outcome.after:.2f}."
-    return f"{face} left as it was after {tries}: the redraw {listed(list(dict.fromkeys(outcome.faults)))}."
+def _page(original: torch.Tensor, result: Repaired, doubt: str) -> Page:
+    done = [_describe(redraw, result) for redraw in result.redraws] or ["Nothing to redraw."]
+    redrawn = [redraw.index for redraw in result.redraws if redraw.description]
+    before = Page(original, result.before, "") if redrawn else None
+    return Page(result.picture, result.verdict, "\n".join([str(result.verdict), *done]) + doubt, None, before, redrawn)
+
+
+def _describe(redraw: Redraw, result: Repaired) -> str:
+    face, tries = f"Face {redraw.index + 1}", counted(redraw.tries, "try", "tries")
+    if redraw.description is None:
+        return f"{face} left as it was after {tries}: the redraw {listed(dict.fromkeys(redraw.faults))}."
+    if result.before.faces.damaged[redraw.index]:
+        return f"{face} was damaged, and was redrawn in {tries}."
+    before, after = (figure(closest(verdict, redraw.index)) for verdict in (result.before, result.verdict))
+    return f"{face} redrawn in {tries}: similarity {before} to {after}."
 
 
 def _descriptions(result: Repaired) -> str:
-    return "".join(f"\nFace {one.index + 1} drawn as: {one.description}" for one in result.outcomes if one.description)
+    return "".join(f"\nFace {one.index + 1} drawn as: {one.description}" for one in result.redraws if one.description)

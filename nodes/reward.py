@@ -5,7 +5,6 @@ import numpy as np
 from comfy_api.latest import io
 
 from ..disco_core.images import to_rgb8
-from ..disco_core.picking.ranking import passes
 from ..disco_core.rewards import (
     Aggregation,
     GroupTerm,
@@ -14,8 +13,8 @@ from ..disco_core.rewards import (
     total_reward,
 )
 from . import sockets
-from .panel import images_of, panel
-from .reports import by_picture, count_verdict, likeness_verdict
+from .panel import Page, images_of, panel
+from .reports import by_picture
 
 TERMS = {
     "intra": "faces that differ within the picture",
@@ -50,7 +49,7 @@ class DisCoReward(io.ComfyNode):
             is_output_node=True,
             inputs=[
                 sockets.faces_input(),
-                *sockets.headcount_inputs(),
+                *sockets.headcount_inputs(may_skip=False),
                 *weights,
                 sockets.aggregation_input(),
                 io.Float.Input(
@@ -103,11 +102,11 @@ class DisCoReward(io.ComfyNode):
         grain_penalty: Sequence[float] = (0.0,),
         **weights: list[float],
     ) -> io.NodeOutput:
-        pictures, asked = sockets.pictures_of(faces), sockets.people_asked(people, prompt, faces)
+        pictures, verdicts = sockets.pictures_of(faces), sockets.verdicts_of(faces, people, prompt)
         terms = face_terms(
             [to_rgb8(image) for image in images_of(faces)] if any(grain_penalty) else [],
             pictures,
-            asked,
+            sockets.people_asked(verdicts),
             sockets.single("aggregation", aggregation),
             sockets.single("group_term", group_term),
             sockets.single("discount_missing", discount_missing),
@@ -117,12 +116,10 @@ class DisCoReward(io.ComfyNode):
             terms["quality"] = np.array(sockets.quality_scores(quality, len(pictures)))
         chosen = {term: sockets.single(f"{term}_weight", weights[f"{term}_weight"]) for term in TERMS}
         rewards = total_reward(terms, RewardWeights(**chosen))
-        lookalike = pictures[0].thresholds.lookalike
         lines = [
             f"reward {rewards[at]:.3f} ({', '.join(f'{term} {values[at]:.2f}' for term, values in terms.items())}).\n"
-            f"{count_verdict(picture, asked[at])}\n{likeness_verdict(picture, lookalike)}"
-            for at, picture in enumerate(pictures)
+            + verdict.details
+            for at, verdict in enumerate(verdicts)
         ]
-        passed = [passes(picture, number, lookalike) for picture, number in zip(pictures, asked, strict=True)]
-        ui = panel(images_of(faces), pictures, lines, passed, first=int(rewards.argmax()))
+        ui = panel(map(Page, images_of(faces), verdicts, lines), first=int(rewards.argmax()))
         return io.NodeOutput(by_picture(pictures, lines), rewards.tolist(), ui=ui)

@@ -15,12 +15,15 @@ from torch import Tensor
 
 from ..disco_core.errors import DiscoError
 from ..disco_core.faces import Faces
-from ..disco_core.headcount import people_in
+from ..disco_core.headcount import HeadCount, read_head_count
 from ..disco_core.rewards import Aggregation
+from ..disco_core.verdict import Verdict, judge
 
 T = TypeVar("T")
 
 CATEGORY = "DisCo"
+ANY_NUMBER = -1
+_REMEDY = f"Set people to the number you asked for, or to {ANY_NUMBER} where any number will do."
 FACE_MODEL = io.Custom("DISCO_FACE_MODEL")
 FACES = io.Custom("DISCO_FACES")
 
@@ -70,14 +73,26 @@ def per_picture(name: str, values: Sequence[T], batches: Sequence[FaceBatch]) ->
     return broadcast(name, values, [len(batch.faces) for batch in batches])
 
 
-def people_asked(people: Sequence[int], prompts: Sequence[str], batches: Sequence[FaceBatch]) -> list[int]:
-    return list(map(headcount, per_picture("people", people, batches), per_picture("prompt", prompts, batches)))
+def verdicts_of(
+    batches: Sequence[FaceBatch], people: Sequence[int], prompts: Sequence[str], lookalike: float = 0
+) -> list[Verdict]:
+    asked = map(headcount, per_picture("people", people, batches), per_picture("prompt", prompts, batches))
+    return [judge(faces, number, lookalike) for faces, number in zip(pictures_of(batches), asked, strict=True)]
 
 
-def headcount(people: int, prompt: str) -> int:
-    if not people and not prompt.strip():
-        raise DiscoError('Set people to the number you asked for, or give a prompt that says it, like "Four friends".')
-    return people or people_in(prompt)
+def people_asked(verdicts: Sequence[Verdict]) -> list[int]:
+    """For a node whose figures depend on the head count."""
+    if not all(verdict.asked for verdict in verdicts):
+        raise DiscoError(f"This node needs a head count, so people cannot be {ANY_NUMBER}.")
+    return [verdict.asked.people for verdict in verdicts if verdict.asked]
+
+
+def headcount(people: int, prompt: str) -> HeadCount | None:
+    if people:
+        return None if people == ANY_NUMBER else HeadCount(people, "the people input")
+    if not prompt.strip():
+        raise DiscoError(f'{_REMEDY} Or give a prompt that says it, like "Four friends".')
+    return read_head_count(prompt, _REMEDY)
 
 
 def quality_scores(scores: list[float], pictures: int) -> list[float]:
@@ -91,13 +106,14 @@ def face_model_input() -> io.Input:
     return FACE_MODEL.Input("face_model", tooltip="From the DisCo Face Model Loader.")
 
 
-def min_face_size_input() -> io.Input:
+def min_face_size_input(advanced: bool = False) -> io.Input:
     return io.Int.Input(
         "min_face_size",
         default=0,
         min=0,
         max=4096,
-        tooltip="Leave out faces narrower than this many pixels, such as passers-by. 0 keeps all.",
+        advanced=advanced,
+        tooltip="Faces narrower than this many pixels are background. 0 tells passers-by by their size and blur.",
     )
 
 
@@ -105,10 +121,14 @@ def faces_input() -> io.Input:
     return FACES.Input("faces", tooltip="From Detect Faces. A batch, or a list of batches, is scored as one group.")
 
 
-def headcount_inputs() -> list[io.Input]:
+def headcount_inputs(may_skip: bool = True) -> list[io.Input]:
     return [
         io.Int.Input(
-            "people", default=0, min=0, max=1000, tooltip="How many people you asked for. 0 reads it from the prompt."
+            "people",
+            default=0,
+            min=ANY_NUMBER if may_skip else 0,
+            max=1000,
+            tooltip="How many people you asked for. 0 reads it from the prompt." + " -1 checks no count." * may_skip,
         ),
         io.String.Input(
             "prompt", default="", tooltip='Read only while people is 0. It must state one number, like "Four friends".'
@@ -125,16 +145,26 @@ def aggregation_input() -> io.Input:
     )
 
 
-def lookalike_input() -> io.Input:
+def lookalike_input(advanced: bool = False) -> io.Input:
     return threshold_input(
         "lookalike_threshold",
-        "Two faces this similar or more are look-alikes. 0 takes the face pack's own: 0.4, or 0.45 for opencv.",
+        "Two faces this similar or more are look-alikes. 0 takes the face pack's own: 0.34, or 0.45 for opencv.",
+        advanced,
     )
 
 
-def threshold_input(name: str, tooltip: str) -> io.Input:
+def threshold_input(name: str, tooltip: str, advanced: bool = False) -> io.Input:
     """Its default of 0 leaves the choice to the face pack, since each embedder has a scale of its own."""
-    return io.Float.Input(name, default=0.0, min=0.0, max=1.0, step=0.01, tooltip=tooltip)
+    return io.Float.Input(name, default=0.0, min=0.0, max=1.0, step=0.01, advanced=advanced, tooltip=tooltip)
+
+
+def if_none_pass_input(optional: bool = False) -> io.Input:
+    return io.Combo.Input(
+        "if_none_pass",
+        options=["keep the best", "block"],
+        optional=optional,
+        tooltip="Give the best picture with passed false, or skip the nodes that follow image and latent.",
+    )
 
 
 def report_output() -> io.Output:

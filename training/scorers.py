@@ -38,10 +38,10 @@ MINI = "mini"
 QUALITY_BYTES = {"hpsv3": 15.5e9, "hpsv2.1": 4e9}
 # Cached measurements are kept under these. Change one only when its scorer starts to give other values.
 VERSIONS = {
-    "faces": "a9454cc7",
+    "faces": "2",
     "quality": "6612ce35",
     "clothing": "8e2657b7",
-    "identity": "8e2657b7",
+    "identity": "2",
     MINI: "9cef1f5a",
 }
 
@@ -103,7 +103,7 @@ class FaceSpec(ScorerSpec):
         )
 
     def _find_cartoons(self, images: Sequence[Tensor] | Tensor) -> list[Faces]:
-        return [faces[faces.boxes[:, 2] - faces.boxes[:, 0] >= self.min_face_size] for faces in find_faces(images)]
+        return [faces[faces.widths >= self.min_face_size] for faces in find_faces(images)]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 // Puts the panel on the nodes that send one, in the classic and in the Vue renderer.
 
+import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
+import { Card } from "./card.js";
 import { html } from "./dom.js";
 import { Panel } from "./panel.js";
 
 const NODES = new Set([
   "DisCoCountScore",
+  "DisCoDistinctPeople",
   "DisCoDiversityScore",
   "DisCoDuplicateDetector",
   "DisCoIdentityBank",
@@ -27,6 +30,19 @@ app.registerExtension({
     document.head.append(html("link", { rel: "stylesheet", href: new URL("panel.css", import.meta.url) }));
   },
 
+  setup() {
+    const card = new Card();
+    api.addEventListener("disco.status", ({ detail }) => {
+      const node = nodeOf(detail.node);
+      panels.get(node)?.say(detail.text);
+      if (isHidden(node)) card.open().say(detail.text);
+    });
+    api.addEventListener("executed", ({ detail }) => {
+      if (detail.output?.disco_panel && isHidden(nodeOf(detail.node))) card.open().show(detail.output.disco_panel);
+    });
+    for (const ending of ["execution_interrupted", "execution_error"]) api.addEventListener(ending, () => stop(card));
+  },
+
   nodeCreated(node) {
     if (NODES.has(node.comfyClass)) addPanel(node);
   },
@@ -40,6 +56,26 @@ app.registerExtension({
     }
   },
 });
+
+/** The node of an id such as "12:5", which is node 5 in the subgraph that node 12 stands for. */
+function nodeOf(id) {
+  let [graph, node] = [app.rootGraph, undefined];
+  for (const part of String(id).split(":")) {
+    node = graph?.getNodeById(part);
+    graph = node?.subgraph;
+  }
+  return node;
+}
+
+const isHidden = (node) => node?.comfyClass === "DisCoDistinctPeople" && node.graph !== app.canvas.graph;
+
+/** No panel may go on saying that its node is at work. */
+function stop(card) {
+  card.close();
+  for (const graph of [app.rootGraph, ...app.rootGraph.subgraphs.values()]) {
+    for (const node of graph.nodes) panels.get(node)?.hush();
+  }
+}
 
 function addPanel(node) {
   const panel = new Panel();

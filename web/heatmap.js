@@ -41,15 +41,15 @@ export function heatMap(page, point) {
   );
 }
 
-function pairAt({ compared, similarities, threshold, tooSmall }, row, column) {
+function pairAt({ compared, similarities, relations, remarks }, row, column) {
   const faces = [compared[row], compared[column]].sort((a, b) => a - b);
   const similarity = similarities[row][column];
-  const alike = similarity >= threshold;
-  const figure = similarity.toFixed(2).replace("-0.00", "0.00");
-  const doubt = faces.some((face) => tooSmall.includes(face)) ? ", but too small to judge" : "";
-  const relation = alike ? "look alike" : "are different people";
-  const words = `Faces ${faces[0] + 1} and ${faces[1] + 1} ${relation}${doubt} (similarity ${figure}).`;
-  return { row, column, faces, similarity, alike, figure, words };
+  const alike = relations[row][column] === 1;
+  const flaw = faces.map((face) => remarks[face]).find((remark) => ["damaged", "too small"].includes(remark));
+  const figure = flaw === "damaged" ? "–" : similarity.toFixed(2);
+  const relation = ["are different people", "look alike", "cannot be told apart"][relations[row][column]];
+  const said = flaw ? `cannot be compared: one is ${flaw}` : `${relation} (similarity ${figure})`;
+  return { row, column, faces, similarity, alike, figure, words: `Faces ${faces[0] + 1} and ${faces[1] + 1} ${said}.` };
 }
 
 function cell({ similarity, alike, figure, words }, tight) {

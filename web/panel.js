@@ -4,8 +4,7 @@ import { html } from "./dom.js";
 import { heatMap } from "./heatmap.js";
 import { markedPicture, thumbnail } from "./picture.js";
 
-const mark = (page) => (page.passed ? "✓" : "✕");
-const outcome = (page) => (page.passed ? "Passed" : "Failed");
+const mark = (page) => ({ passed: "✓", failed: "✕", unjudged: "•" })[page.outcome];
 
 export class Panel {
   element = html("div", { class: "disco-panel", "data-capture-wheel": true });
@@ -13,6 +12,16 @@ export class Panel {
 
   constructor() {
     this.show();
+  }
+
+  /** What the node is doing, until its result comes. */
+  say(text) {
+    this.#shown = undefined;
+    this.element.replaceChildren(html("p", { class: "disco-empty", role: "status" }, text));
+  }
+
+  hush() {
+    if (this.#shown === undefined) this.show();
   }
 
   /** `messages` has one entry for each time that the node ran in a job, as it does once per item of a list. */
@@ -40,8 +49,8 @@ function book(pages, pictures) {
   const place = html("span", { class: "disco-place" });
   const sheet = html("div", { class: "disco-sheet" });
   const open = (page) => {
-    badge.textContent = `${mark(page)} ${outcome(page)}`;
-    badge.dataset.passed = page.passed;
+    badge.textContent = `${mark(page)} ${page.badge}`;
+    badge.dataset.outcome = page.outcome;
     place.textContent = `Picture ${page.number} of ${pictures}`;
     if (pages.length < pictures) place.append(` (${pages.length} kept)`);
     sheet.replaceChildren(...contents(page));
@@ -57,7 +66,7 @@ function pager(pages, current, open) {
   const button = (label, text, target, more) =>
     html("button", { type: "button", "aria-label": label, click: () => turnTo(target()), ...more }, text);
   const chips = pages.map((page, at) =>
-    button(`Picture ${page.number}: ${outcome(page)}`, `${page.number} ${mark(page)}`, () => at, {
+    button(`Picture ${page.number}: ${page.badge}`, `${page.number} ${mark(page)}`, () => at, {
       "aria-current": at === current,
       tabindex: -1, // the arrows reach every page, in two stops of the Tab key
     }),
@@ -84,6 +93,11 @@ function pager(pages, current, open) {
 function contents(page) {
   const verdict = html("p", { class: "disco-verdict", tabindex: 0 }, page.verdict);
   const picture = markedPicture(page);
+  if (page.before) {
+    const side = (title, { element }) => html("figure", {}, element, html("figcaption", {}, title));
+    const sides = [side("Before", markedPicture(page.before)), side("After", picture)];
+    return [verdict, html("div", { class: "disco-change", "data-wide": page.width > 2 * page.height }, ...sides)];
+  }
   const body = html("div", { class: "disco-body" }, picture.element);
   if (page.compared.length === 1) body.append(html("div", { class: "disco-lone" }, thumbnail(page, 0)));
   if (page.compared.length < 2) return [verdict, body];

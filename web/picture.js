@@ -16,10 +16,11 @@ export function thumbnail(page, face) {
 export function markedPicture(page) {
   const size = tagSize(page);
   const marks = page.boxes.map((_, face) => faceMark(page, face, size));
+  const behind = page.background.map((box) => svg("path", { class: "disco-background", d: outline(box) }));
   const shade = svg("path", { class: "disco-shade" });
   const photo = image(page);
   const frame = { viewBox: `0 0 ${page.width} ${page.height}`, role: "img", "aria-label": "The picture and its faces" };
-  const element = html("div", { class: "disco-picture" }, svg("svg", frame, photo, shade, ...marks));
+  const element = html("div", { class: "disco-picture" }, svg("svg", frame, photo, shade, ...behind, ...marks));
   photo.addEventListener("error", () =>
     element.replaceChildren(html("p", { class: "disco-empty" }, "ComfyUI no longer has this picture.")),
   );
@@ -49,14 +50,14 @@ function tagSize({ boxes, width, height }) {
 
 function faceMark(page, face, size) {
   const [left, top, right, bottom] = page.boxes[face];
-  const twin = page.twins[face];
+  const remark = page.remarks[face] || (page.redrawn?.includes(face) ? "redrawn" : "");
+  const state = { "data-alike": remark.startsWith("like"), "data-remark": remark };
   const box = { x: left, y: top, width: right - left, height: bottom - top, rx: size / 4 };
-  const mark = svg("g", { class: "disco-face", "data-face": face + 1, "data-alike": twin !== null, "font-size": size });
+  const mark = svg("g", { class: "disco-face", "data-face": face + 1, ...state, "font-size": size });
   mark.append(svg("rect", { ...box, class: "disco-halo" }), svg("rect", { ...box, class: "disco-box" }));
   if (!page.compared.includes(face)) return mark;
 
   const middle = (left + right) / 2;
-  const remark = page.tooSmall.includes(face) ? "too small" : twin !== null && `like ${twin + 1}`;
   mark.append(tag(page, `${face + 1}`, middle, top - size / 2, size));
   const crowded = page.compared.length < page.boxes.length;
   if (remark && !crowded) mark.append(tag(page, remark, middle, bottom + size / 2, size));

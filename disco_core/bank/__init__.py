@@ -27,7 +27,7 @@ _STORED = np.dtype("<f4")
 class Lookup:
     """How one image's faces compare with those of the other images in the bank."""
 
-    similarity: np.ndarray  # [n]: to the closest; -1 if there is none, or the face is too small to judge
+    similarity: np.ndarray  # [n]: to the closest; -1 if there is none, or the face is too small or damaged
     first_used: list[str]  # when the closest was added
     threshold: float
     chance: float  # the estimated share of strangers that would be flagged
@@ -60,8 +60,9 @@ class Bank:
             self._catch_up(database, faces.embeddings.shape[1])
             own, size = self._rows.get(picture, []), len(self._added)
             similarities = faces.embeddings @ self._embeddings[:size].T
-            unknown = ~faces.too_small & (similarities[:, own].max(axis=1, initial=-1) < _SAME_MEASUREMENT)
-            similarities[:, own] = similarities[faces.too_small] = -1
+            nobody = faces.too_small | faces.damaged
+            unknown = ~nobody & (similarities[:, own].max(axis=1, initial=-1) < _SAME_MEASUREMENT)
+            similarities[:, own] = similarities[nobody] = -1
             closest = similarities.max(axis=1, initial=-1)
             first_used = [self._added[row.argmax()] if size else "" for row in similarities]
             threshold = threshold or automatic_threshold(size - len(own), faces.thresholds)

@@ -1,7 +1,7 @@
 """From images to Faces."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -11,7 +11,10 @@ from torch import Tensor
 from ..errors import DiscoError, UnmeasurableImage
 from ..fingerprints import sampled_id
 from ..images import to_rgb8
+from .condition import measure_condition
+from .detections import Detections
 from .engines import EngineName, choose_engine, face_device, open_engine
+from .foreground import main_faces
 from .measurement import Faces
 from .onnx.graph import read_signature
 from .packs import Pack
@@ -68,7 +71,10 @@ class Analyser:
     def __call__(
         self, images: Sequence[Tensor] | Tensor, mode: Mode = "thorough", min_face_size: int = 0
     ) -> list[Faces]:
-        """One result per image, in order, without the faces that are narrower than `min_face_size` pixels."""
+        """Return one result per image, in order.
+
+        Faces narrower than `min_face_size` pixels are background. At 0, `thorough` mode tells background for itself.
+        """
         if mode not in _SEARCHES:
             raise DiscoError(f"The detection mode must be {' or '.join(_SEARCHES)}, not '{mode}'.")
         if min_face_size < 0:
@@ -81,21 +87,38 @@ class Analyser:
             return [faces for chunk in chunks for faces in self._analyse(engine, chunk, mode, min_face_size)]
 
     def _analyse(self, engine: Engine, pictures: list[Tensor], mode: str, min_face_size: int) -> list[Faces]:
-        found = [faces[faces.widths >= min_face_size] for faces in _SEARCHES[mode](engine, pictures)]
-        if (most := max(map(len, found))) > MOST_FACES:
+        found = [faces[np.argsort(faces.centres[:, 0], kind="stable")] for faces in _SEARCHES[mode](engine, pictures)]
+        wide = [faces[faces.widths >= min_face_size] for faces in found]
+        if (most := max(map(len, wide))) > MOST_FACES:
             raise UnmeasurableImage(
                 f"A picture holds {most:,} faces, and the limit is {MOST_FACES:,}. Crop it, or set a least face size."
             )
-        found = [faces[np.argsort(faces.centres[:, 0], kind="stable")] for faces in found]
-        embeddings = np.empty((0, self._dimensions), np.float32)
-        if any(found):
-            embeddings = engine.embed(pictures, [faces.landmarks for faces in found])
-            embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True)
-        each = np.split(embeddings, np.cumsum([len(faces) for faces in found])[:-1])
-        return [
-            Faces(faces.boxes, faces.confidence, faces.landmarks, own, self._embedder, mode)
-            for faces, own in zip(found, each, strict=True)
+        states = _per_image(measure_condition, pictures, wide, columns=4)
+        chosen = [
+            main_faces(faces, state[:, :3], state[:, 3], engine.kind.confident, by_size=not min_face_size)
+            if mode == "thorough"
+            else np.ones(len(faces), bool)
+            for faces, state in zip(wide, states, strict=True)
         ]
+        main = [faces[is_main] for faces, is_main in zip(wide, chosen, strict=True)]
+        embeddings, results = _per_image(engine.embed, pictures, main, self._dimensions), []
+        for every, faces, vectors, state, is_main in zip(found, main, embeddings, states, chosen, strict=True):
+            units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+            background = np.delete(every.boxes, np.flatnonzero(every.widths >= min_face_size)[is_main], axis=0)
+            measured = faces.boxes, faces.confidence, faces.landmarks, units
+            results.append(Faces(*measured, self._embedder, mode, state[is_main, :3], background))
+        return results
+
+
+def _per_image(
+    measure: Callable[[list[Tensor], list[np.ndarray]], np.ndarray],
+    pictures: list[Tensor],
+    found: list[Detections],
+    columns: int,
+) -> list[np.ndarray]:
+    """Measure all faces in one call, and return each image's rows."""
+    rows = measure(pictures, [faces.landmarks for faces in found]) if any(found) else np.empty((0, columns), np.float32)
+    return np.split(rows, np.cumsum([len(faces) for faces in found])[:-1])
 
 
 def _chunks(images: Sequence[Tensor] | Tensor, device: torch.device) -> Iterator[list[Tensor]]:

@@ -24,6 +24,7 @@ class DetectorKind:
     prepare: Callable[[Tensor], Tensor]  # from RGB canvases of 0 to 255, which it may overwrite
     decode: Callable[[Sequence[Tensor], float], Tensor]  # one stride's heads and a threshold, to `_hits`
     confident: float  # the score from which a face counts
+    faint: float  # from which it is kept, for `foreground` to decide on
     promising: float  # from which a candidate is also looked at tilted
     doubtful: float  # from which it gets a second look at all
 
@@ -64,9 +65,9 @@ def _hits(owner: Tensor, row: Tensor, column: Tensor, scores: Tensor, *offsets: 
     return torch.column_stack([owner, scores, places])
 
 
-SCRFD = DetectorKind("SCRFD", (2, 8, 20), 1, lambda rgb: rgb.sub_(127.5).div_(128), _decode_scrfd, 0.7, 0.3, 0.2)
+SCRFD = DetectorKind("SCRFD", (2, 8, 20), 1, lambda rgb: rgb.sub_(127.5).div_(128), _decode_scrfd, 0.7, 0.5, 0.3, 0.2)
 # YuNet scores everything higher: clear faces get 0.87 or more, and specks in a distant crowd up to 0.8.
-YUNET = DetectorKind("YuNet", (1, 1, 4, 10), 2, lambda rgb: rgb.flip(1), _decode_yunet, 0.85, 0.6, 0.45)
+YUNET = DetectorKind("YuNet", (1, 1, 4, 10), 2, lambda rgb: rgb.flip(1), _decode_yunet, 0.85, 0.75, 0.6, 0.45)
 
 
 def detector_kind(outputs: int) -> DetectorKind:

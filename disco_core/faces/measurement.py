@@ -1,10 +1,10 @@
 """What is known about the faces of one image.
 
-Shapes: n faces, d embedding dimensions.
+Shapes: n main faces, b background faces, d embedding dimensions.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 # Narrower than this, strangers reach the similarity of clones.
 LEAST_JUDGED_WIDTH = 16
+DAMAGE, COVERING, DRAWING = range(3)  # the columns of `Faces.condition`
+LIKELY = 0.5
+DAMAGED = 0.65  # higher, since half of the faces that the network learned from were damaged, and few real ones are
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,14 @@ class Faces:
     embeddings: np.ndarray  # [n, d], of unit length
     embedder: str  # embeddings compare only when this is equal
     mode: str  # how the faces were searched for
+    # [n, 3]: how likely each is to be damaged, covered and drawn. Without it, all are whole.
+    condition: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.float32))
+    # [b, 4]: the boxes of faces that are shown, but neither counted nor compared.
+    background: np.ndarray = field(default_factory=lambda: np.empty((0, 4), np.float32))
+
+    def __post_init__(self) -> None:
+        if not len(self.condition):
+            object.__setattr__(self, "condition", np.zeros((len(self), 3), np.float32))
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -39,6 +50,7 @@ class Faces:
             confidence=self.confidence[which],
             landmarks=self.landmarks[which],
             embeddings=self.embeddings[which],
+            condition=self.condition[which],
         )
 
     @property
@@ -46,9 +58,32 @@ class Faces:
         return thresholds_of(self.embedder)
 
     @property
+    def widths(self) -> np.ndarray:
+        return self.boxes[:, 2] - self.boxes[:, 0]
+
+    @property
     def too_small(self) -> np.ndarray:
-        """[n] bool: faces that are counted and compared, but whose similarities cannot be trusted."""
-        return self.boxes[:, 2] - self.boxes[:, 0] < LEAST_JUDGED_WIDTH
+        """[n] bool: faces that are counted, but whose similarities cannot be trusted."""
+        return self.widths < LEAST_JUDGED_WIDTH
+
+    @property
+    def damage(self) -> np.ndarray:
+        """[n]: from 0 for a whole face to 1 for one that is smeared, blotched, doubled or melted."""
+        return self.condition[:, DAMAGE]
+
+    @property
+    def damaged(self) -> np.ndarray:
+        return (self.damage >= DAMAGED) & ~self.too_small & (not self.is_drawing)
+
+    @property
+    def covered(self) -> np.ndarray:
+        """[n] bool: faces behind a mask or sunglasses."""
+        return self.condition[:, COVERING] >= LIKELY
+
+    @property
+    def is_drawing(self) -> bool:
+        """Whether the faces are, on the whole, not those of photographed people."""
+        return len(self) > 0 and bool(self.condition[:, DRAWING].mean() >= LIKELY)
 
 
 class FaceAnalyser(Protocol):

@@ -106,7 +106,7 @@ class Pipeline:
         pictures = torch.stack([view.picture for view in views]) if len(views) > 1 else picture[None]
         canvases = picture.new_zeros((len(views), 3, height, width), dtype=torch.float32)
         resize_into(canvases[..., :rows, :columns], pictures)
-        hits = self.kind.find_hits(self.detector(self.kind.prepare(canvases)), threshold).cpu().numpy()
+        hits = self.kind.find_hits(self.detector(self.kind.prepare(canvases.to(self.device))), threshold).cpu().numpy()
         owners, places = hits[:, 0], hits[:, 2:] / views[0].scale
         found = Detections(places[:, :4], hits[:, 1], places[:, 4:].reshape(-1, 5, 2))
         return [suppressed(found[owners == index]) for index in range(len(views))]

@@ -27,6 +27,7 @@ class _Findings:
     view: View  # the finest so far
     sure: Detections
     candidates: Detections  # of any confidence, and not yet given a second look
+    faint: Detections  # from the main pass: drawings, damaged faces and those cut by the frame seldom get a sure score
 
     def may_hide_small_faces(self) -> bool:
         if self.view.scale < _BLIND_SCALE or (self.view.scale < 1 / 2 and not self.sure):
@@ -48,6 +49,9 @@ class _Findings:
     def settle(self, confirmed: Detections) -> None:
         self.sure, self.candidates = merged(self.sure, self._foreground(confirmed)), NO_DETECTIONS
 
+    def result(self) -> Detections:
+        return merged(self.sure, self._foreground(self.faint))
+
     def _foreground(self, found: Detections) -> Detections:
         """Extra passes leave alone what is too small to judge, and specks behind people who are much nearer."""
         typical = float(np.median(self.sure.widths)) if self.sure else 0
@@ -63,7 +67,9 @@ def thorough_search(engine: Engine, pictures: Sequence[Tensor]) -> list[Detectio
     confident, doubtful = engine.kind.confident, engine.kind.doubtful
     views = [_main_view(picture) for picture in pictures]
     each = [
-        _Findings(confident, view, found[found.confidence >= confident], found)
+        _Findings(
+            confident, view, found[found.confidence >= confident], found, found[found.confidence >= engine.kind.faint]
+        )
         for view, found in zip(views, engine.detect(views, doubtful), strict=True)
     ]
     views = [_shaped_view(picture, _COARSE_SIDE) for picture in pictures]
@@ -76,7 +82,7 @@ def thorough_search(engine: Engine, pictures: Sequence[Tensor]) -> list[Detectio
         for findings, view, found in zip(pending, views, engine.detect(views, doubtful), strict=True):
             findings.add_finer(view, found)
     _settle_doubts(engine, each)
-    return [findings.sure for findings in each]
+    return [findings.result() for findings in each]
 
 
 def _settle_doubts(engine: Engine, each: list[_Findings]) -> None:

@@ -1,73 +1,60 @@
-"""The phrases of a prompt that might name people. The lexicon lacks many nouns, and all names."""
+"""Phrases that may be people though their noun is unknown. The lexicon lacks many nouns, and all names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-from .mentions import Mention
-from .words import ARTICLES, BOUNDARIES, DETERMINERS, HUMAN, JOINERS, LEADS, LINKS, MARKS, NUMBERS, THINGS, singular
+from .phrases import Phrase
+from .words import DEFINITES, KINDS, MARKS, POSSESSIVES, is_adjective, singular, verb_of
 
-_ENDS_LIKE_PERSON = re.compile(
-    r"\w{3}(?:ist|ian|er|or|ess|ant|ent|ee|m[ae]n|girl|boy|person|people)s?(?:$| \w+(?:ing|ed|s)\b)"
-)
-_NAMED_COMPANY = re.compile(rf"\b(?:{'|'.join(sorted(JOINERS - {'and'}))}|(?:talking|next) to) ([A-Z][a-z]+)")
+_ENDS_LIKE_PERSON = re.compile(r"\w{3}(?:ist|ian|er|or|ess|ant|ee|m[ae]n|girl|boy|person|people|folk|mate|smith)s?$")
+_NUMBER_AND_WORD = re.compile(r"\d+x|x\d+|\d+\+?[a-z]{4,}")  # "3x", "2knights"
 
 
-def suspects_in(prompt: str, words: list[str], mentions: list[Mention]) -> Iterator[str]:
-    """Each phrase that is not known to be a thing, and stands where one more person would."""
-    yield from _unknown_company(words, mentions)
-    yield from (name for name in _NAMED_COMPANY.findall(prompt) if singular(name.lower()) not in THINGS)
-    if subject := _unknown_subject(words, mentions[0]):
-        yield subject
+def is_someone(phrase: Phrase, people: Sequence[Phrase] = ()) -> bool:
+    """Whether it is listed with these people, is a name in a person's place, or sounds or acts like a person."""
+    precedes = [phrase.words[phrase.end : each.start] for each in people[:1] if each.start >= phrase.end]
+    is_name = phrase.is_name and phrase.is_bare
+    if ["and"] in precedes and phrase.content and (is_name or not phrase.is_thing):
+        return True  # "Rose and a waiter"
+    if not _is_unknown(phrase):
+        return False
+    follows = phrase.link == "and" and any(each.end == phrase.start - 1 for each in people)
+    leads = any(MARKS.isdisjoint(between) and _is_action(between) for between in precedes if between)
+    leads |= [] in precedes and people[0].text[0].isdigit()  # "World War 2 soldiers"
+    is_subject = phrase.link in MARKS | {"while", "as", "and", "them", "her", "him", "stands", "sits"}
+    has_company = phrase.link in KINDS.company or verb_of(phrase.link) in KINDS.social_verbs
+    is_placed = has_company or phrase.head.endswith("'s") or (is_subject and phrase.after not in MARKS)
+    if is_name and is_placed and not any(singular(word) in KINDS.things for word in phrase.content):
+        return True
+    sounds_human = _ENDS_LIKE_PERSON.search(phrase.head) and (
+        not phrase.is_bare or (phrase.head.endswith("s") and not phrase.is_long)
+    )
+    acts_human = is_subject and (
+        not KINDS.human_looks.isdisjoint(phrase.content)
+        or verb_of(phrase.after) in KINDS.human_verbs
+        or phrase.after == "who"
+    )
+    is_addressed = verb_of(phrase.link) in KINDS.social_verbs and bool(phrase.determiner)
+    is_counted = _NUMBER_AND_WORD.fullmatch(phrase.content[0])
+    return bool(
+        follows or leads or acts_human or is_addressed or is_counted or (sounds_human and (is_subject or has_company))
+    )
 
 
-def _unknown_company(words: list[str], mentions: list[Mention]) -> Iterator[str]:
-    named = {index for mention in mentions for index in range(mention.start, mention.end)}
-    starts, ends = {mention.start for mention in mentions}, {mention.end for mention in mentions}
-    for start, end in _phrases(words):
-        phrase, link = words[start:end], words[start - 1]
-        if named.intersection(range(start, end)) or any(singular(word) in THINGS for word in phrase):
-            continue
-        counted = phrase[0] in NUMBERS
-        introduced = counted or phrase[0] in ARTICLES
-        opens_list = words[end] == "and" and end + 1 in starts and named.isdisjoint(_clause_before(words, start))
-        sounds_human = link in JOINERS | LINKS | MARKS | {"them"} and _ENDS_LIKE_PERSON.search(" ".join(phrase))
-        if (
-            opens_list  # "Zorro and a woman"
-            or (link == "and" and (introduced or start - 1 in ends))  # "two men and a goblin"
-            or (introduced and sounds_human)  # "talking to a lamplighter"
-            or (counted and (link in JOINERS or words[end] in ("more", "and")))  # "three more behind"
-            or (counted and link == "of" and len(phrase) == 1)  # "a class of 20"
-            or (phrase[0] == "another" and link not in LINKS)
-            or (link in ("as", "while") and phrase[0] in DETERMINERS)  # "while a goblin watches"
-        ):
-            yield " ".join(phrase)
+def may_be_someone(phrase: Phrase) -> bool:
+    """Whether it merely stands where one more person could."""
+    is_subject = phrase.link in MARKS | {"while", "as"} and verb_of(phrase.after) is not None and not phrase.is_bare
+    is_listed = phrase.link in ("and", "is") and phrase.determiner not in DEFINITES | {""}
+    is_owned = phrase.determiner in POSSESSIVES - {"their", "its"} and phrase.link not in ("in", "on")
+    has_company = phrase.link in KINDS.company and phrase.determiner not in DEFINITES
+    return _is_unknown(phrase) and (is_subject or is_listed or is_owned or has_company)
 
 
-def _phrases(words: list[str]) -> Iterator[tuple[int, int]]:
-    """Each run of words between boundaries, with its determiner."""
-    start = 0
-    for index, word in enumerate(words):
-        if word in BOUNDARIES:
-            if index > start:
-                yield start, index
-            start = index if word in DETERMINERS else index + 1
+def _is_unknown(phrase: Phrase) -> bool:
+    return bool(phrase.content) and not (phrase.is_thing or phrase.is_reference or is_adjective(phrase.head))
 
 
-def _clause_before(words: list[str], index: int) -> range:
-    start = index
-    while words[start - 1] not in MARKS:
-        start -= 1
-    return range(start, index)
-
-
-def _unknown_subject(words: list[str], first: Mention) -> str | None:
-    """What comes before the first mention in its clause, if that could be someone: "Zorro duelling two men"."""
-    clause = _clause_before(words, first.start)
-    start = max((index + 1 for index in clause if words[index] in LEADS), default=clause.start)
-    opening = words[start : first.start]
-    if not opening:
-        return None
-    subject = next((opening[begin:end] for begin, end in _phrases([*opening, ""])), [])
-    is_set_apart = opening[-1] in BOUNDARIES or not first.determiner.isdigit()  # unlike "World War 2 soldiers"
-    is_thing = singular(opening[-1]) in THINGS or (is_set_apart and any(singular(word) in THINGS for word in subject))
-    return None if is_thing and HUMAN.isdisjoint(opening) else " ".join(opening)
+def _is_action(between: list[str]) -> bool:
+    """As in "Zorro duelling two men"."""
+    verb = verb_of(between[0])
+    return verb in KINDS.social_verbs | KINDS.human_verbs or (verb is None and between[0].endswith("ing"))

@@ -8,24 +8,28 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from ..faces import Faces
-from ..similarity import clusters
+from ..similarity import linked
+from ..verdict import Verdict
+from ..wording import figure
 
 CROP_MARGIN = 0.25
 
-_PLAIN, _INK = "#ffffff", "#16161a"
+_PLAIN, _INK, _BACKGROUND, _DAMAGED = "#ffffff", "#16161a", "#a0a0a8", "#ff6b5e"
 # Light enough for dark text, and told apart with most kinds of colour blindness. The tags say the same in words.
 _CLUSTER_COLOURS = ("#ffb000", "#5cc8ff", "#ff7eb6", "#42d6a4", "#be95ff", "#fff066")
 
 
-def annotate(picture: Image.Image, faces: Faces, threshold: float | None = None) -> Image.Image:
+def annotate(picture: Image.Image, verdict: Verdict) -> Image.Image:
     """A copy with each face boxed and numbered from 1. Look-alikes share a colour, and name their closest match."""
-    canvas, threshold = picture.convert("RGB"), threshold or faces.thresholds.lookalike
+    canvas, faces = picture.convert("RGB"), verdict.faces
     draw = ImageDraw.Draw(canvas)
-    colours, remarks = _colours(faces, threshold), _remarks(faces, threshold)
+    colours, remarks = _colours(verdict), remarks_of(verdict)
     # Sized by the faces, so that tags stay apart in a crowd, and by the image, so that a close-up's stay modest.
-    face_width = float(np.median(faces.boxes[:, 2] - faces.boxes[:, 0])) if len(faces) else 0
+    face_width = float(np.median(faces.widths)) if len(faces) else 0
     size = max(10, round(min(face_width / 3.5, max(canvas.size) / 40)))
     boxes = pixel_boxes(faces, canvas.size).tolist()
+    for box in faces.background.tolist():
+        draw.ellipse(box, outline=_BACKGROUND, width=max(1, round(size / 12)))
     for box, colour in zip(boxes, colours, strict=True):
         line = max(1, round(size / (12 if colour == _PLAIN else 6)))
         draw.rounded_rectangle(box, size / 4, outline=_INK, width=line + 1)
@@ -70,19 +74,20 @@ def face_mask(faces: Faces, size: tuple[int, int]) -> np.ndarray:
     return np.array(mask, np.float32)
 
 
-def _colours(faces: Faces, threshold: float) -> list[str]:
-    shared = zip(clusters(faces.embeddings, threshold), cycle(_CLUSTER_COLOURS))
-    colours = {face: colour for cluster, colour in shared for face in cluster}
-    return [colours.get(face, _PLAIN) for face in range(len(faces))]
+def remarks_of(verdict: Verdict) -> list[str]:
+    """Return what to write under each face, if anything."""
+    faces, matches = verdict.faces, np.where(verdict.alike, verdict.similarities, -1)
+    remarks = [f"like {row.argmax() + 1}: {figure(row.max())}" if row.max() > -1 else "" for row in matches]
+    doubtful = verdict.doubtful.any(axis=1)
+    flags = [doubtful & faces.covered, doubtful | faces.too_small, faces.damaged]
+    return np.select(flags, ["covered", "too small", "damaged"], np.array(remarks, object)).tolist()
 
 
-def _remarks(faces: Faces, threshold: float) -> list[str]:
-    similarities = faces.embeddings @ faces.embeddings.T
-    np.fill_diagonal(similarities, -np.inf)
-    return [
-        "too small" if small else f"like {row.argmax() + 1}: {row.max():.2f}" if row.max() >= threshold else ""
-        for row, small in zip(similarities, faces.too_small, strict=True)
-    ]
+def _colours(verdict: Verdict) -> list[str]:
+    shared = {
+        face: colour for members, colour in zip(linked(verdict.alike), cycle(_CLUSTER_COLOURS)) for face in members
+    }
+    return [_DAMAGED if bad else shared.get(face, _PLAIN) for face, bad in enumerate(verdict.faces.damaged)]
 
 
 def _tag(canvas: Image.Image, text: str, centre: tuple[float, float], size: int, colour: str) -> None:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ..errors import DiscoError
 from ..faces import Faces
+from ..verdict import judge
 from .drawing import face_mask, pixel_boxes, region_around
-from .ranking import surplus
 
 CROP_FACTOR = 3.0  # FaceDetailer's default
 
@@ -32,14 +32,18 @@ Segs = tuple[tuple[int, int], list[Seg]]  # one image's height and width, and it
 
 
 def segs_of(
-    faces: Faces, chosen: np.ndarray, size: tuple[int, int], dilation: int, crop_factor: float, hook: Any = None
+    faces: Faces, chosen: np.ndarray, size: tuple[int, int], dilation: int, crop_factor: float | None, hook: Any = None
 ) -> Segs:
-    """A segment for each chosen face. Its mask is the box, widened by `dilation`, less the faces that stay."""
+    """A segment for each chosen face. Its mask is the box, widened by `dilation`, less the faces that stay.
+
+    Without a `crop_factor`, each crop is just large enough for its whole mask.
+    """
     width, height = size
     staying = face_mask(faces[np.setdiff1d(np.arange(len(faces)), chosen)], size)
     segments = []
     for box, confidence in zip(pixel_boxes(faces[chosen], size), faces.confidence[chosen].tolist(), strict=True):
-        region = region_around(box, (box[2:] - box[:2]) * crop_factor, size)
+        sides = box[2:] - box[:2]
+        region = region_around(box, sides * crop_factor if crop_factor else sides + abs(dilation) + 2, size)
         if hook is not None:
             region = hook.post_crop_region(width, height, box.tolist(), region)
         left, top, right, bottom = region
@@ -80,7 +84,7 @@ class SurplusDetector:
             raise DiscoError(f"SEGS describe one picture, and the detector was given a batch of {len(image)}.")
         (faces,) = self.measure(image)
         sides = (faces.boxes[:, 2:] - faces.boxes[:, :2]).min(axis=1)
-        chosen = surplus(faces, self.lookalike)
+        chosen = judge(faces, None, self.lookalike).surplus
         chosen = chosen[((faces.confidence > threshold) & (sides > drop_size))[chosen]]
         segs = segs_of(faces, chosen, (image.shape[2], image.shape[1]), dilation, crop_factor, detailer_hook)
         return detailer_hook.post_detection(segs) if hasattr(detailer_hook, "post_detection") else segs

@@ -8,6 +8,7 @@ from PIL import Image
 from support.measurements import faces_of
 
 from disco_core.picking.drawing import annotate, face_crops, face_mask, pixel_boxes
+from disco_core.verdict import judge
 
 
 def faces_at(boxes, vectors=None):
@@ -23,7 +24,7 @@ def test_any_boxes_on_any_picture_can_be_drawn(places, size):
     faces = faces_at([(x, y, x + width, y + height) for x, y, width, height in places])
     picture, boxes = Image.new("RGB", size), pixel_boxes(faces, size)
     assert ((boxes[:, :2] >= 0) & (boxes[:, :2] < boxes[:, 2:]) & (boxes[:, 2:] <= size)).all()
-    assert annotate(picture, faces).size == size and picture.getbbox() is None
+    assert annotate(picture, judge(faces)).size == size and picture.getbbox() is None
     assert [crop.size for crop in face_crops(picture, faces, 8)] == [(8, 8)] * len(faces)
     mask = face_mask(faces, size)
     assert mask.shape == size[::-1]
@@ -34,7 +35,7 @@ def test_any_boxes_on_any_picture_can_be_drawn(places, size):
 
 def test_lookalikes_share_a_colour_and_others_are_white():
     boxes = [(20 + 100 * place, 50, 80 + 100 * place, 130) for place in range(5)]
-    drawn = annotate(Image.new("RGB", (520, 200)), faces_at(boxes, np.eye(3)[[0, 1, 2, 0, 1]]))
+    drawn = annotate(Image.new("RGB", (520, 200)), judge(faces_at(boxes, np.eye(3)[[0, 1, 2, 0, 1]])))
     colours = [drawn.getpixel((left, 90)) for left, *_ in boxes]
     assert colours[:2] == colours[3:] and colours[2] == (255, 255, 255) and len(set(colours)) == 3
 

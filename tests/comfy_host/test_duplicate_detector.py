@@ -23,6 +23,19 @@ def test_face_blank_face_as_a_batch_equals_its_pictures_one_by_one(host):
     assert [(shape, len(segments)) for shape, segments in together["segs"]] == [((192, 480), n) for n in (2, 0, 0)]
 
 
+def test_the_crop_factor_does_not_limit_the_mask_and_finding_a_clone_is_no_failure(host):
+    graph = Graph()
+    inputs = {"face_model": face_model(graph), "image": host.send(graph, as_image(row(0, 1, 0))), "dilation": 40}
+    tight, wide = (
+        results_of(
+            host, graph, graph.add("DisCoDuplicateDetector", **inputs, crop_factor=factor), ["bbox_detector", "segs"]
+        )
+        for factor in (1.0, 3.0)
+    )
+    assert torch.equal(tight["mask"][0], wide["mask"][0]) and tight["any_surplus"] == [True]
+    assert tight["panel"][0]["badge"] == "1 to redraw"
+
+
 def test_the_detector_needs_no_image_and_finds_the_same_segments(host):
     graph, image = Graph(), as_image(row(0, 1, 0))
     node = graph.add("DisCoDuplicateDetector", face_model=face_model(graph))

@@ -23,7 +23,11 @@ def test_identity_match_tells_who_is_who_and_who_is_not_there(host):
     references = detecting(host, graph, as_image(row(0), row(1)))
     faces = detecting(host, graph, as_image(row(1, 2, 0), row(0, 3), row()))
     found = outputs_of(host, graph, graph.add("DisCoIdentityMatch", faces=faces.out(), references=references.out()))
-    assert [[match["face"] for match in json.loads(each)] for each in found["matches"]] == [[3, 1], [1, 2], [None] * 2]
+    assert [[match["face"] for match in json.loads(each)] for each in found["matches"]] == [
+        [3, 1],
+        [1, None],
+        [None] * 2,
+    ]
     assert found["all_found"] == [True, False, False]
     assert found["similarity"] == pytest.approx([1, 0.5, 0], abs=0.2)
     assert "Reference 1 is face 3" in found["report"][0] and "Reference 2 is not found" in found["report"][0]

@@ -74,7 +74,7 @@ def test_face_blank_face_gives_three_counts_in_order(host, pictures, asking):
     result = scored(host, "DisCoCountScore", as_image(*pictures), **asking)
     assert (result["found"], result["asked"]) == ([3, 0, 2], [3, 3, 3])
     assert (result["score"], result["correct"]) == ([1, 0, 0], [True, False, False])
-    assert "Picture 3: 2 faces, 1 fewer than asked." in result["report"][0]
+    assert "Picture 3: Failed. 2 faces, 1 too few; asked for 3, from" in result["report"][0]
 
 
 def test_face_blank_face_gives_three_rewards_in_order(host, pictures):

@@ -80,7 +80,7 @@ def test_a_workflow_opens_runs_and_fills_its_panels(host, ui, name):
     else:
         expect(panels.first).to_be_visible()
     for panel in panels.all():
-        expect(panel.get_by_role("grid")).to_be_visible()
+        expect(panel.locator("[role=grid], .disco-change")).to_be_visible()
 
     boxes = ui.boxes()
     assert [(one, other) for one, other in combinations(boxes, 2) if overlap(boxes[one], boxes[other])] == []
@@ -110,7 +110,7 @@ def test_a_cell_lights_its_two_faces_by_mouse_and_by_keyboard(host, ui, panel):
 def test_paging_through_a_list_with_no_face_one_face_and_a_crowd(host, ui, panel):
     crowd = group_picture([place % 16 for place in range(150)], 800, 1200, columns=15)
     ui.run(scoring(host, ui, batch(STRANGERS, [], [7]), as_image(crowd)))
-    expect(panel.locator(".disco-chips button")).to_have_text(["1 ✓", "2 ✕", "3 ✓", "4 ✕"])
+    expect(panel.locator(".disco-chips button")).to_have_text(["1 ✓", "2 •", "3 ✓", "4 ✕"])
     for number, (faces, thumbnails) in enumerate([(4, [8]), (0, [0]), (1, [1]), (150, [22, 24])], 1):
         expect(panel.locator(".disco-place")).to_have_text(f"Picture {number} of 4")
         expect(panel.locator(".disco-face")).to_have_count(faces)
@@ -148,11 +148,11 @@ def test_a_node_that_ran_once_per_list_item_shows_every_run_and_markup_as_text(h
     graph = scoring(host, ui, batch(CLONES))
     (node,) = graph.of_type("DisCoDiversityScore")
     (message,) = host.run(graph)[node.id]["disco_panel"]
-    marked_up = message.replace("4 faces.", "<i>4</i> faces.")
+    marked_up = message.replace("4 faces", "<i>4</i> faces")
     output = {"disco_panel": [message, marked_up]}
     ui.page.evaluate("([id, output]) => app.graph.getNodeById(id).onExecuted(output)", [node.id, output])
     panel.get_by_label("Picture 2: Failed").click()
-    expect(panel.locator(".disco-verdict")).to_contain_text("<i>4</i> faces.")
+    expect(panel.locator(".disco-verdict")).to_contain_text("<i>4</i> faces")
 
 
 def test_the_panel_follows_the_theme(ui, panel):

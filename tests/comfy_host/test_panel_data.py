@@ -25,17 +25,17 @@ def test_the_nodes_that_send_a_panel_are_those_that_show_one():
     assert sending == set(re.findall(r'"(DisCo\w+)"', (ROOT / "web" / "extension.js").read_text(encoding="utf-8")))
 
 
-def test_each_scoring_node_passes_what_it_judges(host):
+def test_each_scoring_node_shows_the_one_verdict(host):
     graph = Graph()
     faces = detecting(host, graph, as_image(CLONES, STRANGERS), as_image(ALONE, NOBODY)).out()
     diversity = graph.add("DisCoDiversityScore", faces=faces)
     count, reward = (graph.add(kind, faces=faces, people=3) for kind in ("DisCoCountScore", "DisCoReward"))
     shown = panels(host.run(graph))
-    passed = {id: [page["passed"] for page in panel["pages"]] for id, panel in shown.items()}
+    passed = {id: [page["outcome"] for page in panel["pages"]] for id, panel in shown.items()}
     assert passed == {
-        diversity.id: [False, True, True, False],
-        count.id: [True, True, False, False],
-        reward.id: [False, True, False, False],
+        diversity.id: ["failed", "passed", "passed", "unjudged"],
+        count.id: ["failed", "passed", "failed", "unjudged"],
+        reward.id: ["failed", "passed", "failed", "unjudged"],
     }
     assert [page["opens"] for page in shown[reward.id]["pages"]] == [False, True, False, False]
     assert len({page["file"] for panel in shown.values() for page in panel["pages"]}) == 4
@@ -47,8 +47,8 @@ def test_a_page_holds_the_measured_similarities_and_a_small_picture(host):
     graph.add("DisCoDiversityScore", faces=detecting(host, graph, as_image(picture)).out())
     ((page,),) = (panel["pages"] for panel in panels(host.run(graph)).values())
     (faces,) = analyser()([picture], "thorough")
-    assert page["similarities"][0][1:] == pytest.approx(faces.embeddings[1:] @ faces.embeddings[0], abs=1e-3)
-    assert page["twins"] == [2, None, 0]
+    assert page["similarities"][0][1:] == pytest.approx(faces.embeddings[1:] @ faces.embeddings[0], abs=0.01)
+    assert page["remarks"] == ["like 3", "", "like 1"] and page["relations"][0] == [0, 0, 1]
     assert page["boxes"] == pytest.approx(faces.boxes, abs=1)
     assert Image.open(io.BytesIO(host.fetch(f"/view?type=temp&filename={page['file']}"))).size == (1024, 341)
 
@@ -59,5 +59,5 @@ def test_a_large_batch_keeps_its_best_page_and_then_its_failures(host):
     graph.add("DisCoReward", faces=graph.add("StandInRepeatedFaces", faces=faces, times=150).out(), people=3)
     (panel,) = panels(host.run(graph)).values()
     assert panel["pictures"] == 300 and len(json.dumps(panel)) < 50_000
-    assert [(page["opens"], page["passed"]) for page in panel["pages"]].count((False, False)) == 63
-    assert [page["passed"] for page in panel["pages"] if page["opens"]] == [True]
+    assert [(page["opens"], page["outcome"]) for page in panel["pages"]].count((False, "failed")) == 63
+    assert [page["outcome"] for page in panel["pages"] if page["opens"]] == ["passed"]

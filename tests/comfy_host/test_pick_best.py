@@ -29,8 +29,11 @@ def test_the_best_come_with_their_latents_and_the_rest_are_rejected(host):
     for part in ("samples", "noise_mask"):
         assert torch.equal(torch.cat([each[part] for each in result["latent"]]), latent[part][[3, 1]])
     assert [each["batch_index"] for each in result["latent"]] == [[8], [6]]
-    assert "Picture 1: Not kept, rank 3. Failed. 2 faces, as asked.\nFaces 1 and 2 are the same" in result["report"][0]
-    assert [page["passed"] for page in result["panel"]] == [False, True, False, True]
+    assert (
+        "Picture 1: Not kept, rank 3. Failed. 2 faces; asked for 2, from the people input.\nFaces 1 and 2 are the same"
+        in result["report"][0]
+    )
+    assert [page["outcome"] == "passed" for page in result["panel"]] == [False, True, False, True]
     assert [page["opens"] for page in result["panel"]] == [False, False, False, True]
 
 
@@ -75,3 +78,9 @@ def test_of_five_generators_only_disco_passes(host, scene, people):
     files = sorted(GROUP_PICTURES.glob(f"{scene}-*.jpg"), reverse=True)
     result = picked(host, *(as_image(read_picture(file)) for file in files), mode="thorough", people=people, keep=5)
     assert [files[at].stem for at in result["index"]] == [f"{scene}-disco"] and result["passed"] == [True]
+
+
+def test_it_runs_with_its_outputs_unwired_and_says_when_there_was_no_choice(host):
+    graph = Graph()
+    node = graph.add("DisCoPickBest", faces=detecting(host, graph, as_image(row(0, 0))).out(), people=2)
+    assert "Raise the latent's batch_size" in host.run(graph)[node.id]["disco_panel"][0]

@@ -1,6 +1,3 @@
-import asyncio
-
-import aiohttp
 import pytest
 import torch
 from support.comfy import ComfyError, Graph
@@ -31,12 +28,30 @@ def painted(host, *paintings, **settings):
 def test_face_blank_face_each_keep_their_own_best_try(host):
     first, second = as_image(row(0, 1), row(), row(2)), as_image(row(3, 4), row(), row(2, 2))
     result = painted(host, first, second, seed=7, max_tries=2)
-    assert (result["passed"], result["tries"]) == ([True, False, False], [1, 2, 2])
+    assert (result["passed"], result["tries"]) == ([True, False, False], [1, 1, 2])
     assert result["seed"][:2] == [7, 7] and result["seed"][2] != 7
     assert torch.equal(result["image"][0], torch.stack([first[0], first[1], second[2]]))
     assert torch.equal(result["latent"][0]["samples"].movedim(1, 3), result["image"][0])
     alone = painted(host, first[2:], second[2:], seed=7, max_tries=2)
     assert alone["seed"] == result["seed"][2:] and torch.equal(alone["image"][0], result["image"][0][2:])
+
+
+def test_a_failure_is_said_plainly_and_can_be_blocked(host):
+    tries = [as_image(row(0, 1), row(2, 2))] * 2
+    result = painted(host, *tries, max_tries=2, if_none_pass="block")
+    assert result["passed"] == [True, False] and torch.equal(result["image"][0], tries[0][:1])
+    assert "None of 2 tries passed" in result["report"][0]
+    assert painted(host, tries[0][1:], max_tries=1, if_none_pass="block")["image"] is None
+    assert painted(host, as_image(row(0, 1, 2)), people=-1)["passed"] == [True]
+
+
+def test_running_out_of_memory_keeps_the_finished_tries(host):
+    graph = Graph()
+    models = family(host, graph, "sd")
+    model = graph.add("StandInSpy", model=models["model"], file="oom-2").out()
+    vae = graph.add("StandInShowing", vae=models["vae"], paintings=host.send(graph, [as_image(row(0))])).out()
+    result = results_of(host, graph, retrying(graph, vae, sampler_inputs(host, graph, model, torch.zeros(1, 4, 4, 12))))
+    assert result["tries"] == [1] and "try 2 ran out of memory" in result["report"][0]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +67,7 @@ def test_the_stock_sampler_reproduces_a_later_try_bit_for_bit(host, name, batch,
     models = family(host, graph, name)
     inputs = sampler_inputs(host, graph, models["model"], torch.zeros(batch, 4, 4, 12), **settings)
     # Random models draw no faces, so the second try is shown as one that passes.
-    shown = host.send(graph, [as_image(*[row(*players)] * batch) for players in ([], [0, 1])])
+    shown = host.send(graph, [as_image(*[row(*players)] * batch) for players in ([0], [0, 1])])
     ours = retrying(graph, graph.add("StandInShowing", vae=models["vae"], paintings=shown).out(), inputs)
     stock = graph.add("KSampler", **inputs | {"seed": ours.out("seed")})
     result = host.values(graph, seed=ours.out("seed"), ours=ours.out("latent"), stock=stock.out())
@@ -78,16 +93,8 @@ def test_each_try_reports_progress_and_cancel_ends_the_run(host):
     graph = Graph()
     models = family(host, graph, "sd")
     inputs = sampler_inputs(host, graph, models["model"], torch.zeros(1, 4, 2, 16), steps=3)
-    node = retrying(graph, models["vae"], inputs, max_tries=100)
-
-    async def cancel_after_two_tries():
-        async with aiohttp.ClientSession() as session, session.ws_connect(f"{host.url}/ws") as socket:
-            run, finished = asyncio.create_task(asyncio.to_thread(results_of, host, graph, node)), 0
-            while finished < 2:
-                event = await socket.receive_json(timeout=120)
-                finished += event["type"] == "progress" and event["data"]["value"] == event["data"]["max"] == 3
-            await session.post(f"{host.url}/interrupt")
-            await run
+    vae = graph.add("StandInShowing", vae=models["vae"], paintings=host.send(graph, [as_image(row(0))])).out()
+    node = retrying(graph, vae, inputs, max_tries=100)
 
     with pytest.raises(AssertionError, match="execution_interrupted"):
-        asyncio.run(cancel_after_two_tries())
+        host.watch(lambda: results_of(host, graph, node), cancel_at="Try 2 of 100")

@@ -45,7 +45,7 @@ def saved_pixels(host, graph, outputs):
 def test_find_repeated_faces_names_the_clone(host):
     _, _, text = run(host, "Find repeated faces")
     assert "Faces 1 and 3 are the same person" in text
-    assert "4 faces, as asked" in text
+    assert "4 faces; asked for 4" in text
 
 
 def test_check_who_is_who_finds_both_references(host):
@@ -71,7 +71,7 @@ def test_the_flux_pictures_differ_by_the_lora_alone(host):
     graph, outputs, text = run(host, "FLUX with and without DisCo")
     without, with_lora = saved_pixels(host, graph, outputs)
     assert without != with_lora
-    assert "Patched 36 modules" in text and text.count("0 faces, 5 fewer than asked") == 2
+    assert "Patched 36 modules" in text and text.count("5 too few; asked for 5, from 'five friends'") == 2
     graph, outputs, _ = run(host, "FLUX with and without DisCo", DisCoLoraLoader={"strength": 0})
     assert saved_pixels(host, graph, outputs) == [without, without]
 
@@ -101,7 +101,14 @@ def test_the_bank_workflow_saves_the_same_people_once(host):
 @pytest.mark.parametrize("model", ["FLUX.1", "Z-Image Turbo"])
 def test_each_model_has_a_workflow_for_each_way_to_different_people(model):
     used = {node["type"] for name in NAMES if name.endswith(f"({model})") for node in read_workflow(name)["nodes"]}
-    ways = ("PickBest", "SampleUntilDistinct", "RepairDuplicates", "DuplicateDetector", "IdentityBank")
+    ways = (
+        "DistinctPeople",
+        "PickBest",
+        "SampleUntilDistinct",
+        "RepairDuplicates",
+        "DuplicateDetector",
+        "IdentityBank",
+    )
     assert {f"DisCo{way}" for way in ways} <= used
 
 

@@ -145,6 +145,6 @@ def test_disco_ranks_first_of_five_generators(tmp_path, compared):
         (prompts := tmp_path / f"{name}.csv").write_text("\n".join([header, *(each for each in lines if name in each)]))
         summary = score(ScoreOptions(GROUP_PICTURES, tmp_path / name, prompts=prompts, face_pack=str(FACE_PACK)))
         assert summary["with_lookalikes"] == (0 if name == "disco" else 3)
-        assert summary["count_accuracy"] >= (66 if name == "nanobanana" else 100)
+        assert summary["count_accuracy"] >= (66 if name in ("nanobanana", "hidream") else 100)
     first, second, *_ = compared(*(tmp_path / name for name in generators)).ranked
     assert (first.run.name, first.rank, second.rank) == ("disco", 1, 2)

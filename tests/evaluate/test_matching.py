@@ -14,7 +14,7 @@ pytestmark = pytest.mark.evaluation
 
 
 @given(st.integers(0, 2**32), st.integers(1, 4), st.integers(0, 4))
-def test_no_other_pairing_is_better(seed, people, found):
+def test_with_no_threshold_in_reach_no_other_pairing_is_better(seed, people, found):
     *references, faces = random_group(seed, [1] * people + [found])
     places = [*range(found), *[None] * (people - found)]
     best = max(
@@ -25,7 +25,7 @@ def test_no_other_pairing_is_better(seed, people, found):
         )
         for order in permutations(places, people)
     )
-    matches = match_references(references, faces)
+    matches = match_references(references, faces, threshold=2)
     assert identity_similarity(matches) == pytest.approx(best / people, abs=1e-6)
     assert len({match.face for match in matches} - {None}) == min(people, found)
 

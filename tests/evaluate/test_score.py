@@ -124,3 +124,20 @@ def test_help_does_not_load_torch(module):
     done = run("-X", "importtime", "-m", *module, "--help")
     assert "--output" in done.stdout
     assert "torch" not in {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_each_row_has_the_verdict_its_reasons_and_where_the_count_came_from(tmp_path):
+    (folder := tmp_path / "images").mkdir()
+    for name, people in {"clones": [0, 1, 0], "nobody": [], "strangers": [1, 2, 3]}.items():
+        Image.fromarray(group_picture(people, 160, 480).numpy()).save(folder / f"{name}.png")
+
+    def rows(people):
+        summary = command.score(ScoreOptions(folder, tmp_path / "scores", people, face_pack=str(FACE_PACK)))
+        return summary, [json.loads(line) for line in (tmp_path / "scores" / "images.jsonl").read_text().splitlines()]
+
+    summary, (clones, nobody, strangers) = rows(3)
+    assert summary["verdicts"] == {"Passed": 1, "Failed": 1, "Cannot judge": 1}
+    assert (strangers["passed"], strangers["reasons"], strangers["people_from"]) == (True, [], "--people")
+    assert not clones["passed"] and "Faces 1 and 3 are the same person" in clones["reasons"][0]
+    assert not nobody["passed"] and "No face was found" in nobody["reasons"][0]
+    assert [rows(people)[1][2]["passed"] for people in (2, "any")] == [False, True]  # from the cache

@@ -80,9 +80,9 @@ def test_a_face_of_any_size_counts_once_and_keeps_its_identity(share):
     assert faces.embeddings[0] @ faces_in(astronaut(0.3)).embeddings[0] > 0.8
 
 
-def test_a_close_up_counts_beside_small_faces():
+def test_a_close_up_is_found_beside_small_faces():
     picture = torch.cat([astronaut(0.95), group_picture([0, 1], 768, 128, size=96, columns=1)], dim=1)
-    assert (len(faces_in(picture, "paper")), len(faces_in(picture))) == (2, 3)
+    assert (len(faces_in(picture, "paper")), len(faces_in(picture, "thorough", 1))) == (2, 3)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_finer_passes_are_made_only_where_needed(picture, finer, monkeypatch):
 
 def test_tiny_faces_are_marked_and_can_be_left_out():
     picture = torch.cat([group_picture([2], 128, 128, size=26), group_picture([1], 128, 128, size=100)], dim=1)
-    assert faces_in(picture).too_small.tolist() == [True, False]
+    assert faces_in(picture, "thorough", 1).too_small.tolist() == [True, False]
     assert faces_in(picture, "thorough", 30).too_small.tolist() == [False]
 
 

@@ -7,14 +7,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support.measurements import faces_of
+from support.measurements import faces_of, in_condition
 
-from disco_core.faces.thresholds import ARCFACE
 from disco_core.picking.drawing import face_mask
+from disco_core.picking.redraws import closest, in_order_of
 from disco_core.picking.repair import Repairer
 from disco_core.picking.repair.descriptions import one_person, varied_descriptions
-from disco_core.picking.repair.judging import in_order_of
 from disco_core.picking.repair.patch import Patch
+from disco_core.verdict import judge
 
 A, B, C, D = np.eye(4)
 boxes = st.tuples(st.floats(-8, 70), st.floats(-8, 40), st.floats(10, 90), st.floats(10, 90))
@@ -44,6 +44,11 @@ def test_a_lone_face_is_replaced_whole():
     assert (mask[face_mask(faces, (150, 60)) == 1] == 1).all()
 
 
+def test_a_face_in_the_background_is_spared():
+    faces = replace(faces_of([A]), background=np.float32([[38, 10, 50, 24]]))
+    assert not Patch.around(faces, 0, torch.zeros(60, 150, 3)).added_to(torch.zeros(60, 150))[13:21, 41:47].any()
+
+
 def test_faces_keep_their_numbers_unless_one_is_lost_or_moved():
     faces = faces_of([A, B, C])
     assert np.array_equal(in_order_of(faces, faces[[2, 0, 1]]).embeddings, faces.embeddings)
@@ -60,7 +65,10 @@ def scripted(*measurements, picture=None):
         calls.append((description, seed))
         return torch.full_like(crop, len(calls) / 10)
 
-    repair = Repairer(draw, lambda _: faces_of(next(remaining)), "three men", ARCFACE.lookalike, 3, 64)
+    def judged(_):
+        return judge(faces if hasattr(faces := next(remaining), "boxes") else faces_of(faces))
+
+    repair = Repairer(draw, judged, "three men", 3, 64)
     return repair(torch.zeros(40, 150, 3) if picture is None else picture, 0), calls
 
 
@@ -69,6 +77,7 @@ def scripted(*measurements, picture=None):
     [
         ([A, B], "lost or added a face"),
         ([A, B, C, D], "lost or added a face"),
+        (in_condition(faces_of([A, B, C]), damaged=[2]), "was damaged"),
         ([A, B + D, C], "changed a neighbour"),
         ([A, B, B + C], "looked like someone else in the picture"),
         ([A, B, A + 0.1 * C], "was no less alike"),
@@ -76,18 +85,23 @@ def scripted(*measurements, picture=None):
 )
 def test_a_bad_redraw_is_thrown_away(after, fault):
     result, calls = scripted([A, B, A], after, after, after)
-    assert result.outcomes[0].faults == [fault] * 3 and not result.picture.any() and not result.mask.any()
+    assert result.redraws[0].faults == [fault] * 3 and not result.picture.any() and not result.mask.any()
     assert all(len(set(each)) == 3 for each in zip(*calls, strict=True))
 
 
 def test_the_least_alike_try_is_kept_when_none_is_distinct():
     result, _ = scripted([A, A], [A, 2 * A + B], [A, A + B], [A, 3 * A + B])
-    assert result.outcomes[0].after == pytest.approx(0.5**0.5) and result.picture.max() == pytest.approx(0.2)
+    assert closest(result.verdict, 1) == pytest.approx(0.5**0.5) and result.picture.max() == pytest.approx(0.2)
 
 
 def test_two_clones_do_not_become_the_same_new_person():
     result, calls = scripted([A, A, A], [A, B, A], [A, B, B], [A, B, C])
-    assert [outcome.tries for outcome in result.outcomes] == [1, 2] and len(calls) == 3
+    assert [redraw.tries for redraw in result.redraws] == [1, 2] and len(calls) == 3
+
+
+def test_a_damaged_face_is_redrawn():
+    result, _ = scripted(in_condition(faces_of([A, B]), damaged=[1]), [A, C])
+    assert result.verdict.passed and result.redraws[0].description
 
 
 def test_other_pictures_get_other_seeds():

@@ -3,14 +3,17 @@ import contextlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.assets import INPUTS
 
 from disco_core.errors import DiscoError
-from disco_core.headcount import LONGEST_PROMPT, MOST_PEOPLE, people_in
-from disco_core.headcount.words import BOUNDARIES, HUMAN, THINGS
+from disco_core.headcount import LONGEST_PROMPT, MOST_PEOPLE, people_in, read_head_count
+from disco_core.headcount.words import BOUNDARIES, NOUNS
 
+HEAD_COUNTS = INPUTS / "head-counts.tsv"
 PLAIN = {
     "Seven people": 7,
     "3 friends": 3,
+    "twenty five people": 25,
     "TWELVE DANCERS ON A STAGE": 12,
     "a couple": 2,
     "an elderly couple walking in the rain": 2,
@@ -65,12 +68,22 @@ PLAIN = {
     "Five people in a shop, Diverse faces among people": 5,
     "two knights, children's book illustration": 2,
     "three women, {red|blue} dresses": 3,
+    "a teacher with a class of 20": 21,
+    "chef smiles at a child": 2,
+    "1girl, 1man, couple": 2,
+    "1girl, (2girls:-1.0)": 1,
+    "two women. Negative prompt: three people, crowd": 2,
+    "a woman with two of her friends": 3,
+    "a woman waiting for her husband": 1,
+    "a woman beside a statue of a man, with a german shepherd": 1,
+    "two dancers, shallow depth of field": 2,
+    "two pilots in a hangar. One holds a wrench while the other reads": 2,
 }
 
 UNCLEAR = {
     "": "no phrase",
     "two dogs, 8K, 35mm": "no phrase",
-    "tres personas": "no phrase",
+    "tres personas": "not English",
     "people on a beach": '"people" is not an exact',
     "a couple of friends": "not an exact",
     "a few friends": "not an exact",
@@ -84,8 +97,6 @@ UNCLEAR = {
     "up to six people": "not an exact",
     "five people or more": "not an exact",
     "5+ people": "not an exact",
-    "twenty five people": "not an exact",
-    "thirty five people": "not an exact",
     "1,000 people": "not an exact",
     "0 people": "not an exact",
     "1920 women": "not an exact",
@@ -94,7 +105,7 @@ UNCLEAR = {
     "two rows of four people": "not an exact",
     "one of three sisters": "not an exact",
     "a two man tent": "not an exact",
-    "a pirate ship": "not an exact",
+    "a pirate ship": "no phrase",
     "two men in front of a crowd": '"a crowd" is not an exact',
     "a woman and her children": '"her children" is not an exact',
     "a boy brushing a woman's hair": "not an exact",
@@ -104,19 +115,34 @@ UNCLEAR = {
     "three people, two men and two women": "may or may not be included",
     "two people, one person is tall, one person is short, one person is old": "may or may not be included",
     "a family of four with two children": "may or may not be included",
-    "a man looking at a portrait of a woman": "may or may not be included",
+    "a man looking at a portrait of a woman": "may name more",
     "two men and a lamplighter": '"a lamplighter" may name more',
-    "two men sitting and three standing": '"three standing" may name more',
+    "two men sitting and three standing": "may or may not be included",
     "two women, three more behind them": "may name more",
     "Zorro and two men": "may name more",
     "a photo of Zorro duelling two men": "may name more",
-    "two women dancing with Zorro": '"Zorro" may name more',
+    "two women dancing with Zorro": '"zorro" may name more',
     "a photo of World War 2 soldiers": "may name more",
     "three mothers, each with a child": "may multiply",
-    "a teacher with a class of 20": "may name more",
     "two friends with me": "not an exact",
-    "two women, a robot": "not an exact",
-    "chef smiles at a child": "may name more",
+    "two women, a robot": "may or may not be included",
+    "two men play chess while a third watches": "may or may not be included",
+    "three men sitting, one standing": "may or may not be included",
+    "two women on a bench. A man stands behind them": "may or may not be included",
+    "three friends at a bar. The bartender pours a drink": "may or may not be included",
+    "a man at the bar. She leans over": '"she" may be one more',
+    "a woman talking to her mother on the phone": "may not be in the image",
+    "a table set for two people": "may not be in the image",
+    "a man with a dad bod": "may name more",
+    "two women and three zorbs": "may name more",
+    "a woman, 两个男人": "not English",
+    "a woman and __companion__": "choice",
+    "a man at a crowded market": "more faces",
+    "1girl, red hair BREAK 1girl, black hair": "no single number",
+    "1girl, carrying baby": "count tags",
+    "a family of three elephants": "no phrase",
+    "she is a mother, a pilot and a poet": "may name more",
+    "two kids cooking while their mother is away": "may not be in the image",
     "6+girls": "no single number",
     "2girls, 3girls": "no single number",
     "1girl, multiple boys": "count tags",
@@ -140,6 +166,37 @@ def test_unclear_wording_is_refused_with_its_reason(prompt, reason):
     assert reason in str(refusal.value)
 
 
+PARAGRAPH = (
+    "A documentary photograph of three bakers at work before dawn. On the left, a heavyset man slides a wooden peel "
+    "into the oven. In the center, a young woman in a blue headscarf scores six loaves. The apprentice, a lanky boy "
+    "of about sixteen, yawns over a tub of dough. Firelight mixes with the blue of the window. Shot at f/2, ISO 800."
+)
+
+
+def test_a_paragraph_that_describes_its_total_keeps_it_and_names_its_source():
+    assert read_head_count(PARAGRAPH) == (3, "'three bakers'")
+    assert read_head_count(f"{PARAGRAPH} Blurred pedestrians pass outside.").people == 3
+    assert read_head_count("A bride with two bridesmaids").source == "'a bride' and 'two bridesmaids'"
+
+
+@pytest.mark.parametrize(
+    "extra", ["A customer waits in the background.", "Two girls knead. A man sweeps.", "A fourth sweeps."]
+)
+def test_a_paragraph_that_adds_to_its_total_is_refused_and_names_the_remedy(extra):
+    with pytest.raises(DiscoError, match="Give the number as `people`"):
+        people_in(f"{PARAGRAPH} {extra}")
+
+
+@pytest.mark.skipif(not HEAD_COUNTS.exists(), reason="needs the labelled prompts that come with the pictures")
+def test_awkward_prompts_get_their_number_or_a_refusal():
+    rows, counted = [line.split("\t") for line in HEAD_COUNTS.read_text(encoding="utf-8").splitlines()[1:]], {}
+    for people, prompt in rows:
+        with contextlib.suppress(DiscoError):
+            counted[prompt] = str(people_in(prompt)) == people
+    assert list(counted.values()).count(False) <= 0.01 * len(rows)
+    assert sum(counted.values()) >= sum(people != "refuse" for people, _ in rows) / 2
+
+
 def test_an_overlong_prompt_is_refused():
     with pytest.raises(DiscoError, match="longer than"):
         people_in("two men, " + "x" * LONGEST_PROMPT)
@@ -157,9 +214,7 @@ def test_style_tags_and_letter_case_change_no_count(men, women, before, after, c
     assert people_in(case(", ".join([*before, f"{men} men and {women} women", *after]))) == men + women
 
 
-WORDS = (
-    st.sampled_from(sorted(BOUNDARIES)) | st.sampled_from(sorted(HUMAN | THINGS)) | st.sampled_from(["of", "2girls"])
-)
+WORDS = st.sampled_from(sorted(BOUNDARIES)) | st.sampled_from(sorted(NOUNS)) | st.sampled_from(["of", "2girls"])
 
 
 @given(st.text() | st.lists(WORDS, max_size=8).map(" ".join))

@@ -19,6 +19,7 @@ PLAYERS = ASSETS / "faces" / "players.jpg"  # 16 different people
 COMFYUI = Path(os.environ.get("COMFYUI_DIR") or ASSETS / "ComfyUI")
 # These are optional: tests that read them skip without them.
 GROUP_PICTURES = ROOT.parent / "shared" / "group-pictures"
+INPUTS = ROOT.parent / "shared" / "inputs"
 STRANGERS = ROOT.parent / "shared" / "strangers"
 TAEF2 = ROOT.parent / "shared" / "photo"
 

@@ -3,6 +3,7 @@
 ComfyUI's top-level packages (nodes, utils, tests...) clash with ours, so it never runs in pytest's process.
 """
 
+import asyncio
 import atexit
 import json
 import os
@@ -18,6 +19,7 @@ import uuid
 from functools import cache
 from pathlib import Path
 
+import aiohttp
 import torch
 
 from .assets import COMFYUI, FACE_PACK, ROOT
@@ -114,7 +116,7 @@ class Host:
 
     def run(self, graph):
         """Run a graph, and give what each output node showed, by node id. Inputs left out take their defaults."""
-        queued = self.json("/prompt", {"prompt": {id: self._complete(node, graph) for id, node in graph.items()}})
+        queued = self.json("/prompt", {"prompt": {id: self.complete(node, graph) for id, node in graph.items()}})
         if queued["node_errors"]:  # ComfyUI would run the other outputs and report success
             raise ComfyError(json.dumps(queued["node_errors"]))
         (record,) = self.wait_for(lambda: self.json(f"/history/{queued['prompt_id']}")).values()
@@ -131,6 +133,26 @@ class Host:
         self.run(graph)
         return {name: torch.load(self.base / "output" / graph[tap.id]["inputs"]["file"]) for name, tap in taps.items()}
 
+    def watch(self, work, cancel_at=None):
+        """Give the result of `work()`, and the events sent meanwhile. Cancel at the status that starts with this."""
+
+        async def listen():
+            events = []
+            async with aiohttp.ClientSession() as session, session.ws_connect(f"{self.url}/ws") as socket:
+                running = asyncio.create_task(asyncio.to_thread(work))
+                while True:
+                    try:
+                        message = await socket.receive(timeout=0.1)
+                    except TimeoutError:
+                        if running.done():
+                            return running.result(), events
+                        continue
+                    events += [message.json()] if message.type == aiohttp.WSMsgType.TEXT else []
+                    if cancel_at and events[-1]["data"].get("text", "").startswith(cancel_at):
+                        await session.post(f"{self.url}/interrupt")
+
+        return asyncio.run(listen())
+
     def send(self, graph, *values):
         """A wire that carries these tensors or plain values, as a Comfy list."""
         file = uuid.uuid4().hex
@@ -143,10 +165,12 @@ class Host:
         (shutil.copytree if source.is_dir() else shutil.copy)(source, self.base / "models" / folder / name)
         return name
 
-    def _complete(self, node, graph):
+    def complete(self, node, graph):
+        """The node, with defaults for the inputs left out."""
         inputs = {}
         for name, specification in self.schema(node["class_type"])["input"]["required"].items():
             options = specification[1] if len(specification) > 1 else {}
+            options = {"options": specification[0]} | options if isinstance(specification[0], list) else options
             if "default" in options or options.get("options"):
                 inputs[name] = options["default"] if "default" in options else options["options"][0]
         for name, value in node["inputs"].items():

@@ -27,10 +27,12 @@ def painter(host, graph, *paintings):
 
 
 def family(host, graph, name):
-    """The model and vae inputs of a real, random "flux", "sd" or "wan"."""
+    """The model and vae inputs of a real, random "flux", "fill", "z-image", "sd" or "wan"."""
     if name == "flux":
         model = graph.add("UNETLoader", unet_name=_flux(host), weight_dtype="default")
         return {"model": model.out(), "vae": graph.add("StandInVae").out()}
+    if name in ("fill", "z-image"):
+        return {"model": graph.add("StandInFamily", family=name).out(), "vae": graph.add("StandInVae").out()}
     made = graph.add("StandInFamily", family=name)
     return {"model": made.out(0), "vae": made.out(1)}
 
@@ -50,3 +52,9 @@ def results_of(host, graph, node, skip=("faces",)):
     panels = host.run(graph).get(node.id, {}).get("disco_panel", [])
     values = {name: torch.load(file) if file.exists() else None for name, file in files.items()}
     return values | {"panel": [page for panel in panels for page in json.loads(panel)["pages"]]}
+
+
+def pages_in(events):
+    """The pages of the last panel that was sent while another node ran."""
+    *_, last = (event["data"]["output"] for event in events if "disco_panel" in (event["data"].get("output") or {}))
+    return json.loads(last["disco_panel"][0])["pages"]

@@ -71,9 +71,11 @@ def install_picture(host, name, picture):
     return name
 
 
-def install_placeholders(host):
+def install_placeholders(host, others=()):
     """An empty file for each model that a workflow names, or the frontend would ask a model hub about it."""
-    for node in (node for file in WORKFLOWS for node in read_workflow(file.stem)["nodes"]):
+    for node in (
+        node for each in [*(read_workflow(file.stem) for file in WORKFLOWS), *others] for node in each["nodes"]
+    ):
         for model in node["properties"].get("models", []):
             (folder := host.base / "models" / model["directory"]).mkdir(exist_ok=True)
             (folder / model["name"]).touch()
@@ -102,6 +104,7 @@ def stand_in_inputs(host):
         "LoadImage": {"image": install_picture(host, "one_clone.png", group_picture([0, 1, 0, 2], 256, 640))},
         "EmptySD3LatentImage": {"width": 256, "height": 96},
         "KSampler": {"steps": 2},
+        "DisCoDistinctPeople": {"max_effort": 1.0},
         "DisCoSampleUntilDistinct": {"steps": 2, "max_tries": 2},
         "DisCoRepairDuplicates": {"steps": 2, "max_tries": 1, "redraw_size": 64},
     }

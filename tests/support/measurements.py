@@ -1,5 +1,7 @@
 """Faces made from bare vectors, for tests of the arithmetic."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from disco_core.faces import Faces
@@ -22,3 +24,14 @@ def faces_of(vectors, dimensions=3, embedder="test"):
 def random_group(seed, sizes, dimensions=6):
     rng = np.random.default_rng(seed)
     return [faces_of(rng.normal(size=(size, dimensions)), dimensions) for size in sizes]
+
+
+def with_widths(faces, *widths):
+    boxes = faces.boxes.copy()
+    boxes[:, 2] = boxes[:, 0] + widths
+    return replace(faces, boxes=boxes)
+
+
+def in_condition(faces, damaged=(), covered=(), drawn=()):
+    condition = [np.isin(np.arange(len(faces)), which) for which in (damaged, covered, drawn)]
+    return replace(faces, condition=np.float32(condition).T)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import tyro
 from annotated_types import Gt, Interval, Le
@@ -122,8 +122,8 @@ class ScoreOptions(CheckedOptions):
     """The folder of images. Its sub-folders are included."""
     output: Path
     """The folder for images.jsonl, summary.json and report.html."""
-    people: Annotated[int, Interval(ge=1, le=MOST_PEOPLE)] | None = None
-    """The number of people that every image should show."""
+    people: Annotated[int, Interval(ge=1, le=MOST_PEOPLE)] | Literal["any"] | None = None
+    """The number of people that every image should show, or `any` to check no count."""
     prompts: Path | None = None
     """A .jsonl, .csv or .txt file of prompts, matched to images by its `file` column or as 0.png, 1.png and so on.
     By default, the prompts are those that `generate` left, or else those inside ComfyUI's PNGs."""
@@ -137,11 +137,11 @@ class ScoreOptions(CheckedOptions):
     mode: FaceMode = "thorough"
     """thorough also finds close-ups, small faces and tilted heads. paper is the single pass of published metrics."""
     min_face_size: Whole = 0
-    """Ignore faces narrower than this many pixels, such as passers-by."""
+    """Faces narrower than this many pixels are background. At 0, thorough mode tells passers-by by size and blur."""
     duplicate: Similarity | None = None
     """Faces this similar are the same person, which the metrics count. By default it is 0.5, or 0.57 for opencv."""
     lookalike: Similarity | None = None
-    """Faces this similar are marked as alike. By default it is 0.4, or 0.45 for opencv."""
+    """Faces this similar fail the verdict. By default it is 0.34, or 0.45 for opencv."""
     measured_only: bool = False
     """Leave missing and unreadable images out of the metrics. Otherwise they count as failures."""
     quality: tuple[QualityName, ...] | None = None

@@ -41,14 +41,15 @@ class Mark:
     top: float
     width: float
     height: float
-    kind: str  # duplicate, lookalike or distinct
-    label: str  # the letter shared by faces that look alike, and "?" when too small to judge
+    kind: str  # duplicate, lookalike, distinct, damaged or background
+    label: str  # the letter shared by faces that look alike, "?" when too small to judge, or "!"
 
 
-def severity(row: Row) -> tuple[bool, bool, bool, bool, float]:
+def severity(row: Row) -> tuple[float, ...]:
     """Sorts measured images from best to worst."""
     miscounted = row["count_correct"] is False or row["faces"] == 0
-    return row["duplicate"], row["lookalike"], miscounted, row["too_small"] > 0, row["max_similarity"] or 0
+    faults = row["duplicate"], row["lookalike"], bool(row.get("damaged")), miscounted, row["too_small"] > 0
+    return *faults, not row.get("passed", True), row["max_similarity"] or 0
 
 
 class Thumbnails(NamedTuple):
@@ -86,6 +87,7 @@ def make_thumbnails(
 
 
 def _tile(picture: Image.Image | None, row: Row, look: Look) -> Row:
+    row = {"verdict": None, "damaged": None} | row  # the first release's rows have neither
     if picture is None:
         return row | {"source": None}
     return row | {
@@ -99,13 +101,14 @@ def _tile(picture: Image.Image | None, row: Row, look: Look) -> Row:
 def face_marks(row: Row, size: tuple[int, int], margin: float = _PHOTOGRAPH.margin) -> list[Mark]:
     letters = {face: _letters(number) for number, group in enumerate(row["alike"]) for face in group}
     duplicates = {face for group in row["same"] for face in group}
-    boxes = np.reshape(row["boxes"], (-1, 4))
+    boxes = np.reshape(row["boxes"] + row.get("background", []), (-1, 4))
     margins = margin * (boxes[:, 2:] - boxes[:, :2])
     frames = (100 * (boxes + np.hstack([-margins, margins])) / np.tile(size, 2)).clip(0, 100).tolist()
     marks = []
     for face, (left, top, right, bottom) in enumerate(frames):
         kind = "duplicate" if face in duplicates else "lookalike" if face in letters else "distinct"
-        label = letters.get(face, "") + ("?" if face in row["small"] else "")
+        kind = "background" if face >= len(row["boxes"]) else "damaged" if face in (row.get("damaged") or ()) else kind
+        label = letters.get(face, "") + ("?" if face in row["small"] else "!" * (kind == "damaged"))
         marks.append(Mark(left, top, right - left, bottom - top, kind, label))
     return marks
 

@@ -52,6 +52,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         "Pictures that no prompt names, left out of every figure": len(summary["unlisted"]),
         "Pictures with no head count, left out of count accuracy and spread": len(summary["without_head_count"]),
         "Pictures with no face, which pass unique face accuracy": summary["without_faces"],
+        "Pictures with a damaged face, which the three metrics take for a new person": summary.get("with_damage"),
         "Pictures with a face too small to judge, whose similarities are unreliable": summary["with_small_faces"],
     }
     for name, answers in summary.get("answers", {}).items():
@@ -60,6 +61,10 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         unscored = summary["measured"] - summary["scored"].get(name, 0)
         counts[f"Pictures with no two people to compare, left out of {title(name).lower()}"] = unscored
     return [f"{caveat}: {count:,}." for caveat, count in counts.items() if count]
+
+
+def verdicts(summary: dict[str, Any]) -> str:
+    return ", ".join(f"{outcome.lower()} {count:,}" for outcome, count in summary["verdicts"].items())
 
 
 def directions(names: Iterable[str]) -> list[str]:

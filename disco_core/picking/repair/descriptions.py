@@ -9,18 +9,17 @@ import re
 from collections.abc import Iterator
 from itertools import cycle, groupby
 
-from ...headcount.mentions import Mention, mentions_in
-from ...headcount.suspects import suspects_in
+from ...headcount.phrases import Phrase, phrases_in
+from ...headcount.suspects import is_someone
 from ...headcount.words import (
-    BIRTHS,
     BOUNDARIES,
-    CROWDS,
     DEFINITES,
+    GROUPS,
     HUMAN,
+    KINDS,
     MARKS,
     NUMBERS,
-    SETS,
-    UMBRELLA,
+    is_adjective,
     singular,
     words_of,
 )
@@ -36,9 +35,8 @@ FEATURES = {
     "chin|jaw(line)?": ("a pointed chin", "a cleft chin", "a receding chin", "a broad chin"),
 }
 
-_PARTIES = CROWDS | SETS.keys() | BIRTHS.keys()
 _SINGLES_OUT = {*NUMBERS, "another", "other", "others", "some", "half", "rest", "left", "right", "middle", "he", "she"}
-_PLURAL_WORDS = {*NUMBERS, *_PARTIES, "all", "both", "each", "every", "they", "them", "are", "many", "several"}
+_PLURAL_WORDS = {*NUMBERS, *GROUPS, "all", "both", "each", "every", "they", "them", "are", "many", "several"}
 _STYLE = re.compile(
     r"\b(photo\w*|paint\w*|illustrat\w*|draw\w*|sketch\w*|render\w*|anime|manga|cartoon|comic|watercolou?r|cinematic|"
     r"film|style|art|realistic|light\w*|monochrome|3d|\d+mm)\b"
@@ -58,22 +56,24 @@ _TAG = re.compile(r"\b(\d)\+?(girl|boy)s?\b")
 _GLUE = "ǀ"  # a letter that no prompt has, to hold such a phrase together
 
 
-def varied_descriptions(prompt: str, seed: int) -> Iterator[str]:
-    """Without end. Any four in a row differ in every feature."""
+def varied_descriptions(prompt: str, seed: int, is_whole: bool = False) -> Iterator[str]:
+    """Without end. Any four in a row differ in every feature. For the whole image, the prompt stays as it is."""
     person, *rest = one_person(prompt)
+    person, rest = (prompt.strip() or "people", []) if is_whole else (f"close-up of {person}", rest)
     stated, rng = " ".join([person, *rest]), random.Random(seed)
     free = [shapes for part, shapes in FEATURES.items() if not re.search(rf"\b({part})s?\b", stated)]
     cycles = [cycle(rng.sample(shapes, len(shapes))) for shapes in free]
     while True:
-        yield ", ".join([f"close-up of {person}", *map(next, cycles), *rest])
+        yield ", ".join([person, *map(next, cycles), *rest])
 
 
 def one_person(prompt: str) -> list[str]:
     """Clauses that hold for any one of the prompt's people. The first names that person."""
     words = words_of(_prepared(prompt))
-    found = mentions_in(words)
+    phrases = phrases_in(words)
+    found = [phrase for phrase in phrases if phrase.is_person and not phrase.is_negated]
     mentions = [mention for mention in found if not _only_gathers(mention, words)]
-    if not mentions or _names_unknown_people(words, found):
+    if not mentions or _names_unknown_people(phrases, found):
         clauses = _of_mixed(words, [])
     elif all(_refers_back(later, mentions[0], words) for later in mentions[1:]):
         clauses = _of_one_kind(words, mentions[0])
@@ -83,14 +83,14 @@ def one_person(prompt: str) -> list[str]:
     return [f"one {person}", *dict.fromkeys(filter(None, rest))]
 
 
-def _of_one_kind(words: list[str], people: Mention) -> list[Clause]:
+def _of_one_kind(words: list[str], people: Phrase) -> list[Clause]:
     end = next(at for at in range(people.end, len(words)) if words[at] in MARKS or words[at] in _SINGLES_OUT)
     *earlier, lead = _clauses([*words[: people.start], "of"])  # "a photo of", but also "a large group of"
     later = filter(_holds_for_all, _clauses(words[end:]))
     return [_person([people]) + words[people.end : end], *earlier, *filter(_is_style, [lead]), *later]
 
 
-def _of_mixed(words: list[str], mentions: list[Mention]) -> list[Clause]:
+def _of_mixed(words: list[str], mentions: list[Phrase]) -> list[Clause]:
     lead = _clauses(words[: mentions[0].start]) if mentions else []
     return [_person(mentions), *filter(_is_style, lead + _clauses(words))]
 
@@ -101,36 +101,36 @@ def _prepared(prompt: str) -> str:
     return _OF_A_GROUP.sub("", _TAG.sub(lambda tag: f"{tag[1]} {tag[2]}{'s' * (tag[1] != '1')}", text))
 
 
-def _only_gathers(mention: Mention, words: list[str]) -> bool:
+def _only_gathers(mention: Phrase, words: list[str]) -> bool:
     """As "a group" does in "a group of women" and "a group photo of women"."""
-    return mention.noun in _PARTIES and "of" in words[mention.end : mention.end + 2]
+    return mention.noun in GROUPS and "of" in words[mention.end : mention.end + 2]
 
 
-def _names_unknown_people(words: list[str], mentions: list[Mention]) -> bool:
+def _names_unknown_people(phrases: list[Phrase], mentions: list[Phrase]) -> bool:
     """As in "a boy and five Koreans": a noun that the lexicon lacks, beside people who are then not all of them."""
-    return any(suspects_in(" ".join(words), words, mentions))
+    others = (phrase for phrase in phrases if not phrase.is_person and not phrase.is_thing)
+    return any((phrase.number and not phrase.is_reference) or is_someone(phrase, mentions) for phrase in others)
 
 
-def _refers_back(later: Mention, first: Mention, words: list[str]) -> bool:
+def _refers_back(later: Phrase, first: Phrase, words: list[str]) -> bool:
     """As in "Five old women. The women smile" and "three friends, all men"."""
     if later.determiner in ("all", "both"):
         return True
-    is_same = later.noun in {first.noun, *UMBRELLA} and set(_adjectives(later)) <= set(_adjectives(first))
+    is_same = later.noun in {first.noun, *KINDS.umbrella} and set(_adjectives(later)) <= set(_adjectives(first))
     return is_same and words[later.start - 1] in MARKS and later.determiner in DEFINITES | {""}
 
 
-def _adjectives(mention: Mention) -> list[str]:
-    words = [word for word in mention.text.split() if word not in BOUNDARIES and word not in _PLURAL_WORDS]
-    return words if mention.noun in _PARTIES else words[:-1]
+def _adjectives(mention: Phrase) -> list[str]:
+    return [word for word in mention.content[:-1] if word not in _PLURAL_WORDS]
 
 
-def _person(mentions: list[Mention]) -> Clause:
+def _person(mentions: list[Phrase]) -> Clause:
     """The words that all these phrases share."""
     if not mentions:
         return ["person"]
     shared = [word for word in _adjectives(mentions[0]) if all(word in _adjectives(other) for other in mentions)]
     nouns = {mention.noun for mention in mentions}
-    return [*shared, mentions[0].noun if len(nouns) == 1 and not nouns & _PARTIES else "person"]
+    return [*shared, mentions[0].noun if len(nouns) == 1 and not nouns & GROUPS else "person"]
 
 
 def _clauses(words: list[str]) -> list[Clause]:
@@ -138,12 +138,17 @@ def _clauses(words: list[str]) -> list[Clause]:
 
 
 def _holds_for_all(clause: Clause) -> bool:
-    names_one = any(word in HUMAN for word in clause) and not {"all", "both", "each", "every"} & set(clause)
+    names_one = any(word in HUMAN and not is_adjective(word) for word in clause) and not {
+        "all",
+        "both",
+        "each",
+        "every",
+    } & set(clause)
     return not names_one and not _SINGLES_OUT & set(clause)
 
 
 def _is_style(clause: Clause) -> bool:
-    about_people = any(singular(word) in HUMAN - _PARTIES or word in _SINGLES_OUT for word in clause)
+    about_people = any(singular(word) in HUMAN - GROUPS or word in _SINGLES_OUT for word in clause)
     return not about_people and bool(_STYLE.search(" ".join(clause)))
 
 

@@ -12,6 +12,7 @@ from ..drawing import region_around
 
 CONTEXT = 2.0  # the crop's side, in lengths of the face
 SIDE_MULTIPLE = 64  # suits every VAE and patch size
+TOKEN_SIDE = 16
 # Distances from the middle of a face, where 1 is the oval that fills its box.
 SOLID, FADED = 1.1, 1.4
 NEIGHBOUR_CLEAR = 1.2
@@ -24,25 +25,28 @@ class Patch:
     weight: Tensor  # [h, w]: 1 on the face, fading to exactly 0 around it and on every other face
 
     @classmethod
-    def around(cls, faces: Faces, index: int, picture: Tensor) -> Self:
+    def around(cls, faces: Faces, index: int, picture: Tensor, is_whole: bool = False) -> Self:
+        """Return the patch of a square around the face, or of the whole image."""
         box = faces.boxes[index]
-        side = CONTEXT * (box[2:] - box[:2]).max()
+        side = max(picture.shape[:2]) if is_whole else CONTEXT * (box[2:] - box[:2]).max()
         left, top, right, bottom = region_around(box, (side, side), (picture.shape[1], picture.shape[0]))
         x, y = torch.arange(left, right) + 0.5, torch.arange(top, bottom)[:, None] + 0.5
         weight = torch.ones(bottom - top, right - left)
-        for at, (x1, y1, x2, y2) in enumerate(faces.boxes.tolist()):
+        for at, (x1, y1, x2, y2) in enumerate([*faces.boxes.tolist(), *faces.background.tolist()]):
             distance = torch.hypot((2 * x - x1 - x2) / (x2 - x1), (2 * y - y1 - y2) / (y2 - y1))
             weight *= _ramp(distance, FADED, SOLID) if at == index else _ramp(distance, 1, NEIGHBOUR_CLEAR)
         return cls(slice(top, bottom), slice(left, right), weight.to(picture.device))
 
     def enlarged(self, picture: Tensor, longer_side: int) -> tuple[Tensor, Tensor]:
-        """The RGB crop at the size at which it is redrawn, and a mask of where the sampler may draw."""
-        scale = longer_side / max(self.weight.shape) / SIDE_MULTIPLE
-        size = [max(1, round(side * scale)) * SIDE_MULTIPLE for side in self.weight.shape]
+        """The RGB crop at the size at which it is redrawn, and a mask of where the sampler may draw.
+
+        With a side of 0, it stays as near its own size as a VAE allows.
+        """
+        scale, unit = (longer_side / max(self.weight.shape), SIDE_MULTIPLE) if longer_side else (1, TOKEN_SIDE)
+        size = [max(1, round(side * scale / unit)) * unit for side in self.weight.shape]
         crop = _colours(picture[self.rows, self.columns]).expand(-1, -1, 3)
-        return _resized(crop, size), F.interpolate((self.weight > 0).float()[None, None], size, mode="nearest-exact")[
-            0, 0
-        ]
+        drawable = F.interpolate((self.weight > 0).float()[None, None], size, mode="nearest-exact")
+        return _resized(crop, size), drawable[0, 0]
 
     def blended(self, picture: Tensor, redrawn: Tensor) -> Tensor:
         """A copy of the image with the redrawn crop in it. Where the weight is 0, and in alpha, no bit changes."""

@@ -58,6 +58,11 @@ def discard(value):
     return ()
 
 
+@node(("*",), value="*")
+def same(value):
+    return (value,)
+
+
 @node(("*",), after="*")
 def host_state(after):
     """What is loaded once `after` has arrived. A new value makes ComfyUI look again."""
@@ -109,7 +114,7 @@ def mini_photo(model, texts):
         return apply(call["input"], call["timestep"], **call["c"] | {"c_crossattn": text})
 
     def encode(text):
-        return [[texts[int(text[0]) if text[1:] == " people" else 1][None], {}]]
+        return [[texts[int(text[0]) if text[1:].startswith(" people") else 1][None], {}]]
 
     model = model.clone()
     model.set_model_unet_function_wrapper(without_padding)

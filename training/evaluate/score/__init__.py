@@ -156,6 +156,7 @@ def _print_metrics(summary: dict[str, Any], output: Path) -> None:
         wording.title(name): wording.inline(name, estimate) if estimate else "needs --people or --prompts"
         for name, estimate in summary["intervals"].items()
     }
+    shown["Verdicts"] = wording.verdicts(summary)
     shown["With look-alikes"] = f"{summary['with_lookalikes']:,} of {summary['measured']:,} pictures"
     print("Metrics are in percent, with 95% intervals.")
     for title, figure in shown.items():

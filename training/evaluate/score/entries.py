@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from disco_core.errors import DiscoError
-from disco_core.headcount import people_in
+from disco_core.headcount import HeadCount, read_head_count
 from training.common.paths import printable
 from training.prompts import Prompt, read_prompts
 
@@ -35,6 +35,12 @@ class Entry:
     doubt: str | None = None  # why the prompt or the head count could not be read from the image
     references: tuple[str, ...] = ()  # images of the people who were asked for
     questions: tuple[str, ...] = ()  # for the judge
+    people_from: str = "the prompts"
+    needs_count: bool = False  # the image holds a prompt, but no head count could be read
+
+    @property
+    def asked(self) -> HeadCount | None:
+        return HeadCount(self.people, self.people_from) if self.people else None
 
     def without_path(self, error: Exception) -> str:
         """Return an error's text with the image's name in place of its path, since reports get shared."""
@@ -52,16 +58,23 @@ def list_entries(options: ScoreOptions, pictures: dict[str, Path], generation: d
         return [replace(entry, questions=case.questions) for entry, case in zip(entries, cases, strict=True)]
     if options.prompts or generation:
         entries = match_prompts(options.folder, pictures, read_prompts(options.prompts or options.folder / PROMPTS))
-        return [replace(entry, people=options.people or entry.people) for entry in entries]
-    return [_from_metadata(Entry(file, path, options.people), path) for file, path in pictures.items()]
+    else:
+        entries = [_from_metadata(Entry(file, path), path, not options.people) for file, path in pictures.items()]
+    if not options.people:
+        return entries
+    people = None if options.people == "any" else options.people
+    return [replace(entry, people=people, people_from="--people") for entry in entries]
 
 
-def _from_metadata(entry: Entry, path: Path) -> Entry:
+def _from_metadata(entry: Entry, path: Path, counts: bool) -> Entry:
     try:
         entry = replace(entry, prompt=prompt_in_picture(path))
-        return replace(entry, people=people_in(entry.prompt)) if entry.prompt and not entry.people else entry
+        if not (entry.prompt and counts):
+            return entry
+        people, source = read_head_count(entry.prompt, "Give --people a number, or `any` to check no count.")
+        return replace(entry, people=people, people_from=source)
     except DiscoError as doubt:
-        return replace(entry, doubt=entry.without_path(doubt))
+        return replace(entry, doubt=entry.without_path(doubt), needs_count=counts)
 
 
 def match_prompts(folder: Path, pictures: dict[str, Path], prompts: Sequence[Prompt]) -> list[Entry]:

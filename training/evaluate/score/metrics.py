@@ -93,15 +93,19 @@ def _check_references(folder: Path, entries: Sequence[Entry]) -> None:
 
 
 def _dump_faces(faces: Faces) -> bytes:
-    """The embeddings' length, then a row for each face, all in float32."""
-    table = np.hstack([faces.boxes, faces.confidence[:, None], faces.landmarks.reshape(-1, 10), faces.embeddings])
-    return np.append(faces.embeddings.shape[1], table).astype("<f4").tobytes()
+    """The embeddings' length and the number of faces, both negated, a row for each face, and the background's boxes."""
+    measured = faces.boxes, faces.confidence[:, None], faces.landmarks.reshape(-1, 10), faces.embeddings
+    parts = [-np.array(faces.embeddings.shape[::-1]), np.hstack(measured), faces.condition, faces.background]
+    return np.concatenate([part.flatten() for part in parts]).astype("<f4").tobytes()
 
 
 def _load_faces(kept: bytes, embedder: str, mode: str) -> Faces:
-    numbers = np.frombuffer(kept, "<f4")
-    table = numbers[1:].reshape(-1, _FACE_COLUMNS[-1] + int(numbers[0]))
-    boxes, confidence, landmarks, embeddings = np.split(table, _FACE_COLUMNS, axis=1)
-    return Faces(
-        boxes.copy(), confidence.flatten(), landmarks.reshape(-1, 5, 2).copy(), embeddings.copy(), embedder, mode
-    )
+    numbers = np.frombuffer(kept, "<f4").copy()
+    width = _FACE_COLUMNS[-1] + abs(int(numbers[0]))
+    if numbers[0] > 0:  # the first release stored only the length and the rows
+        table, condition, background = numbers[1:], numbers[:0], numbers[:0]
+    else:
+        table, condition, background = np.split(numbers[2:], -int(numbers[1]) * np.cumsum([width, 3]))
+    boxes, confidence, landmarks, embeddings = np.split(table.reshape(-1, width), _FACE_COLUMNS, axis=1)
+    measured = boxes, confidence.flatten(), landmarks.reshape(-1, 5, 2), embeddings
+    return Faces(*measured, embedder, mode, condition.reshape(-1, 3), background.reshape(-1, 4))

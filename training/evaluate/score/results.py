@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from disco_core.errors import DiscoError
-from disco_core.faces import Faces
 from disco_core.faces.thresholds import Thresholds
 from disco_core.metrics import METRIC_TITLES, image_row
-from disco_core.similarity import clusters, has_match, identities, max_similarity, pair_similarities, pooled
+from disco_core.similarity import identities, linked, max_similarity, pair_similarities, pooled
+from disco_core.verdict import Outcome, Verdict, judge
 from training.common.intervals import Estimate
 
 from ..estimates import Row, estimate
@@ -21,8 +21,8 @@ from .spread import identities_added, match_links, most_repeated
 REPEATED_IDENTITIES = 6
 REPEATED_EXAMPLES = 12
 
-_FIGURE_FIELDS = ("faces", "count_correct", "max_similarity", "duplicate", "lookalike", "too_small")
-_DRAWING_FIELDS = ("boxes", "alike", "same", "small", "closest")
+_FIGURE_FIELDS = ("faces", "count_correct", "max_similarity", "duplicate", "lookalike", "too_small", "damaged")
+_DRAWING_FIELDS = ("boxes", "background", "damage", "alike", "same", "small", "closest")
 
 
 class Results:
@@ -42,8 +42,8 @@ class Results:
         self._identify(self.counted, [self.rows[index] for index in self.counted])
 
     def full_row(self, index: int) -> Row:
-        faces, judged = self.measurements[index].faces, self.measurements[index].judged
-        drawing = dict.fromkeys(_DRAWING_FIELDS) if faces is None else _drawing(faces, self.thresholds)
+        verdict, judged = _judged(self.measurements[index], self.thresholds), self.measurements[index].judged
+        drawing = _drawing(verdict) if verdict else dict.fromkeys(_DRAWING_FIELDS)
         return self.rows[index] | drawing | {"unreadable_answers": sum(each.unreadable for each in judged.values())}
 
     def summary(self) -> dict[str, Any]:
@@ -57,6 +57,8 @@ class Results:
             "intervals": figures,
             "pictures": len(self.counted),
             "measured": len(measured),
+            "verdicts": {each.value: sum(row["verdict"] == each.value for row in self.rows) for each in Outcome},
+            "with_damage": sum(bool(row["damaged"]) for row in measured),
             "faces": sum(row["faces"] for row in measured),
             "with_duplicates": sum(row["duplicate"] for row in measured),
             "with_lookalikes": sum(row["lookalike"] for row in measured),
@@ -136,16 +138,30 @@ class Results:
         ]
 
 
+def _judged(measurement: Measurement, thresholds: Thresholds) -> Verdict | None:
+    faces = measurement.faces
+    return None if faces is None else judge(faces, measurement.entry.asked, thresholds.lookalike, thresholds.duplicate)
+
+
 def _figure_row(measurement: Measurement, thresholds: Thresholds) -> Row:
-    entry, faces = measurement.entry, measurement.faces
+    entry, verdict = measurement.entry, _judged(measurement, thresholds)
     row: Row = {"file": entry.file, "prompt": entry.prompt, "tag": entry.tag, "people": entry.people}
+    row |= {"people_from": entry.asked and entry.people_from, "passed": False}
+    row |= {"verdict": Outcome.UNJUDGED.value, "reasons": [measurement.error]}
     row |= dict.fromkeys([*_FIGURE_FIELDS, "identities", "identities_added"])
-    if faces is not None:
-        row |= image_row(faces, entry.people, thresholds.duplicate) | {
+    if verdict:
+        faces = verdict.faces
+        outcome = Outcome.UNJUDGED if entry.needs_count and verdict.passed else verdict.outcome
+        row |= image_row(faces, entry.people, thresholds.duplicate)
+        row |= {
+            "passed": outcome is Outcome.PASSED,
+            "verdict": outcome.value,
+            "reasons": verdict.reasons + [entry.doubt] * entry.needs_count,
             "faces": len(faces),
             "max_similarity": max_similarity(faces),
-            "lookalike": has_match(faces, thresholds.lookalike),
+            "lookalike": bool(verdict.alike.any()),
             "too_small": int(faces.too_small.sum()),
+            "damaged": np.flatnonzero(faces.damaged).tolist(),
         }
     return row | {
         "quality": measurement.scores,
@@ -155,19 +171,15 @@ def _figure_row(measurement: Measurement, thresholds: Thresholds) -> Row:
     }
 
 
-def _drawing(faces: Faces, thresholds: Thresholds) -> Row:
-    pairs = np.transpose(np.triu_indices(len(faces), 1))
+def _drawing(verdict: Verdict) -> Row:
+    faces, pairs = verdict.faces, np.transpose(np.triu_indices(len(verdict.faces), 1))
+    same = verdict.alike & (verdict.similarities >= verdict.thresholds.duplicate)
     return {
         "boxes": faces.boxes.round().astype(int).tolist(),
-        "alike": _groups(faces, thresholds.lookalike),
-        "same": _groups(faces, thresholds.duplicate),
+        "background": faces.background.round().astype(int).tolist(),
+        "damage": faces.damage.astype(float).round(3).tolist(),
+        "alike": [members.tolist() for members in linked(verdict.alike)],
+        "same": [members.tolist() for members in linked(same)],
         "small": np.flatnonzero(faces.too_small).tolist(),
         "closest": pairs[pair_similarities(faces.embeddings).argmax()].tolist() if len(pairs) else [],
     }
-
-
-def _groups(faces: Faces, threshold: float) -> list[list[int]]:
-    """The sets of two or more faces that match, as indices from left to right."""
-    if not has_match(faces, threshold):
-        return []
-    return [cluster.tolist() for cluster in clusters(faces.embeddings, threshold)]

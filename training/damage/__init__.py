@@ -1,0 +1,1 @@
+"""Trains the network that tells whole faces from damaged, covered and drawn ones."""
