@@ -19,9 +19,9 @@ from .ranking import demerits
 from .redraws import LEAST_GAIN, WHOLE, is_whole, successors, with_face
 
 # Among many redraws, some slip just under the threshold by luck. So they must clear it by this much.
-CLEARANCE = 0.06
+CLEARANCE = 0.1
 _ALIKE_COST, _DAMAGE_COST = 0.05, 0.5  # each as much as a pair that is too close by this
-_PATIENCE = 4  # rounds without progress, after which an image that passes is good enough
+_PATIENCE = 8  # rounds without progress, after which an image that passes is good enough
 _MARGIN = 0.1  # of a face's box on each side, for its hair and its chin
 _LEAST_COVER = 0.25  # of a place in the latent, for it to be part of a face
 

@@ -5,7 +5,7 @@ import csv
 import pytest
 import skimage.data
 import torch
-from support.assets import GROUP_PICTURES, INPUTS, PLAYERS
+from support.assets import GROUP_PICTURES, INPUTS, PLAYERS, STRANGERS
 from support.faces import analyser, group_picture, portraits, resized
 from torchvision.transforms.functional import gaussian_blur
 
@@ -112,3 +112,11 @@ def test_passers_by_change_no_verdict_and_covered_faces_fail_none():
         assert (verdict := verdict_on(read_picture(file), 5)).passed and len(verdict.faces.background)
     for file in (INPUTS / "pictures").glob("sunflower-*"):
         assert verdict_on(read_picture(file), 5).outcome is not Outcome.FAILED
+
+
+@needs_pictures
+def test_dark_skin_and_its_shine_are_no_damage():
+    with next(STRANGERS.glob("*.csv")).open() as table:
+        people = [row["face_id"] for row in csv.DictReader(table) if row["face_eth"] == "black"]
+    pictures = [read_picture(file) for person in people for file in STRANGERS.glob(f"{person}-*.jpg")]
+    assert len(pictures) == 26 and not any(faces.damaged.any() for faces in analyser()(pictures))

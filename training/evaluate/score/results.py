@@ -152,11 +152,10 @@ def _figure_row(measurement: Measurement, thresholds: Thresholds) -> Row:
     if verdict:
         faces = verdict.faces
         outcome = Outcome.UNJUDGED if entry.needs_count and verdict.passed else verdict.outcome
-        row |= image_row(faces, entry.people, thresholds.duplicate)
-        row |= {
+        row |= image_row(faces, entry.people, thresholds.duplicate) | {
             "passed": outcome is Outcome.PASSED,
             "verdict": outcome.value,
-            "reasons": verdict.reasons + [entry.doubt] * entry.needs_count,
+            "reasons": verdict.reasons + [str(entry.doubt)] * entry.needs_count,
             "faces": len(faces),
             "max_similarity": max_similarity(faces),
             "lookalike": bool(verdict.alike.any()),
