@@ -85,7 +85,7 @@ def main(settings: Settings) -> None:
     print_json({"seed": settings.seed, "rows": rows, "passes_per_passing_picture": cost})
 
 
-def sample(host: Host, method: str, people: int, seed: int) -> tuple[Tensor, tuple[float, float, float]]:
+def sample(host: Host, method: str, people: int, seed: int) -> tuple[Tensor, tuple[float, ...]]:
     """Return a uint8 image, and the model passes, decodes and seconds that it took."""
     graph = Graph()
     models: dict[str, Any] = photo_models(host, graph)

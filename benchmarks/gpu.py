@@ -15,6 +15,8 @@ from gpu_memory import measured_rows, offloaded_text_seconds
 from gpu_training import Bench
 from report import print_json, print_table
 
+from training.memory.speed import peak_flops
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -29,7 +31,7 @@ def main(settings: Settings) -> None:
     last_start = time.monotonic() + 0.75 * 60 * settings.minutes
     device = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
     name = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
-    peak = peak_tflops(device, side=256 if settings.tiny else 8192)
+    peak = peak_flops(device, side=256 if settings.tiny else 8192) / 1e12
     print(f"{name}: {peak:.1f} TFLOP/s on a bfloat16 matrix product\n", flush=True)
 
     faces = face_row(device, batch=2 if settings.tiny else 21, rounds=1 if settings.tiny else 5)
@@ -55,16 +57,6 @@ def main(settings: Settings) -> None:
     results = {"peak_tflops": peak, "faces": faces, "gradient_cosine": cosine, "training": rows}
     results |= {"memory": memory, "offloaded_text_seconds": text_seconds}
     print_json({"device": name, "tiny": settings.tiny, **results})
-
-
-def peak_tflops(device: torch.device, side: int, repeats: int = 50) -> float:
-    matrix = torch.randn(side, side, device=device, dtype=torch.bfloat16)
-    (matrix @ matrix)[0, 0].item()
-    start = time.perf_counter()
-    for _ in range(repeats):
-        product = matrix @ matrix
-    product[0, 0].item()
-    return repeats * 2 * side**3 / (time.perf_counter() - start) / 1e12
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from accelerate import cpu_offload
-from gpu_models import counted_skeleton, random_policy
+from gpu_models import architecture, random_policy
 from gpu_training import bright_trainer
 from PIL import Image
 from report import print_json, print_table
@@ -23,16 +23,19 @@ from training.config.schema import Config
 from training.memory.estimate import Estimator
 from training.memory.fit import fit
 from training.memory.footprint import FRAGMENTATION, VISITING_SHARE, Footprint, MemoryUse
+from training.memory.speed import H100_FLOPS
 from training.policies.adapter import Adapter
 from training.policies.rollout import roll_out
 from training.prompts import Prompt, generate_prompts
 from training.tasks import make_task
 
 BUDGET = 24e9
+RTX_4090_FLOPS = 0.42 * 165e12  # its published bfloat16 peak, at the share that an H100 reaches
 TINY = "--sampling.size 32 --evaluation.size 32 --model.text-tokens 8 --model.reference-size 64 --lora.rank 4"
 # Each preset with its number of references. The first three are its family's heaviest, and gpu.py measures them.
 CASES = [("flux-dev", 0), ("z-image", 0), ("flux2-klein-base", 4)]
 CASES += [("z-image-turbo", 0), ("flux2-klein-base", 0), ("flux2-klein", 0), ("flux2-klein", 4)]
+CASES += [("flux-dev --recipe fast", 0)]
 
 
 def cases(count: int, options: str = "") -> Iterator[tuple[Config, Prompt]]:
@@ -45,7 +48,8 @@ def cases(count: int, options: str = "") -> Iterator[tuple[Config, Prompt]]:
 
 
 def counters(config: Config, prompt: Prompt, tiny: bool) -> tuple[Estimator, Callable[[Config], MemoryUse]]:
-    task, footprint = make_task(config), Footprint(counted_skeleton(config.model, tiny), prompt)
+    skeleton = architecture(config.model, tiny).published_skeleton(config.model)
+    task, footprint = make_task(config), Footprint(skeleton, prompt)
     estimator = Estimator(footprint, config.lora, task.workload, ranks=1)
     return estimator, partial(
         estimator.memory_use, scorers={"all": sum(spec.gpu_bytes() for spec in task.scorer_specs)}
@@ -55,13 +59,20 @@ def counters(config: Config, prompt: Prompt, tiny: bool) -> tuple[Estimator, Cal
 def counted_row(config: Config, prompt: Prompt) -> dict[str, Any]:
     estimator, count = counters(config, prompt, tiny=False)
     unsaved, planned, least = (fit(config, count, budget) for budget in (1e15, BUDGET, 0))
+    scoring = sum(spec.flops() for spec in make_task(config).scorer_specs)
+    on_one = estimator.estimate(planned.config, RTX_4090_FLOPS, scoring)
+    estimator.ranks = 8
+    on_eight = estimator.estimate(fit(config, count, 80e9).config, H100_FLOPS, scoring)
     return {
         "preset": config.preset,
+        "recipe": config.recipe,
         "references": len(prompt.references),
         "gb_with_no_savings": unsaved.total / 1e9,
         "gb_at_least": least.total / 1e9,
         "gb_within_24": planned.total / 1e9,
-        "passes": estimator.estimate(planned.config).passes,
+        "passes": on_one.passes,
+        "hours_on_a_4090": on_one.hours,
+        "hours_on_8_h100s": on_eight.hours,
         "plan": planned.describe_choices(),
     }
 
@@ -93,7 +104,8 @@ def _measured_row(config: Config, prompt: Prompt, device: torch.device, tiny: bo
         gc.collect()
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-    ratio_error = max(trainer.train_epoch(epoch)["ratio_error"] for epoch in range(2))  # the second has Adam's moments
+    # The second epoch has Adam's moments.
+    ratio_error = max(trainer.train_epoch(epoch).get("ratio_error", 0) for epoch in range(2))
     generators = [torch.Generator()] * config.evaluation.micro_batch
     policy.decode(roll_out(policy, policy.encode([prompt]), generators, config.evaluation.size, steps=1).final)
     peak = torch.cuda.max_memory_allocated() if on_gpu else None

@@ -90,7 +90,7 @@ class Bench:
         checkpointing = self.policy.transformer.is_gradient_checkpointing
         config = replace(trainer.config, model=replace(trainer.config.model, gradient_checkpointing=checkpointing))
         passes = make_task(config).workload(config, self.policy, self.adapter).passes_per_image
-        return self.timed(recipe + variant, passes, lambda: trainer.train_epoch(0)["ratio_error"])
+        return self.timed(recipe + variant, passes, lambda: trainer.train_epoch(0).get("ratio_error", 0))
 
     def timed(self, name: str, passes: float, epoch: Callable[[], float]) -> dict[str, Any]:
         """The second of two epochs. Each returns how far its ratio was from 1."""
@@ -151,7 +151,7 @@ class Bench:
     def gradient_cosine(self) -> float:
         """Between the two loops' gradients on one rollout. They round differently, so the plain one is unclipped."""
         trainer = self.trainer("paper")
-        group = trainer.source.group(0, 0)
+        group = trainer.source.groups(0, [0])[0]
         trainer.accumulate([group], 1, MetricAverager(trainer.ranks))
         with self.plain_adapter():
             self.plain_backward(group.rollouts[0], group.scores.result().rewards, clip=1)

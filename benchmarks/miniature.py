@@ -4,13 +4,17 @@ import shlex
 
 from training.common.ranks import Ranks
 from training.config.parsing import parse
+from training.config.schema import Config
 from training.session.startup import LoadedRun, start
 
 
-def miniature(options: str, seed: int) -> LoadedRun:
+def configured(options: str, seed: int) -> Config:
     """`options` are those of `python -m training.run`."""
-    config = parse([*shlex.split(options), "--seed", str(seed), "--trackers"])
-    return start(config, Ranks())
+    return parse([*shlex.split(options), "--seed", str(seed), "--trackers"])
+
+
+def miniature(options: str, seed: int) -> LoadedRun:
+    return start(configured(options, seed), Ranks())
 
 
 def trained(options: str, seed: int) -> tuple[LoadedRun, dict[str, float]]:

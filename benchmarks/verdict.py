@@ -79,7 +79,8 @@ def melted(face: Image.Image, rng: Random) -> Image.Image:
 
 
 def grainy(image: Image.Image, rng: Random) -> Image.Image:
-    return Image.fromarray((image + rng.normal(0, 12, (image.height, image.width, 1))).clip(0, 255).astype(np.uint8))
+    grain = rng.normal(0, 12, (image.height, image.width, 1))
+    return Image.fromarray((np.asarray(image) + grain).clip(0, 255).astype(np.uint8))
 
 
 HARMS: dict[str, Edit] = {
@@ -202,7 +203,7 @@ def passer_by_row(groups: list[Image.Image], portraits: list[Image.Image], rng: 
 
 def group_rows(found: list[Faces], people: list[dict[str, str]], **labels: Any) -> Iterator[dict[str, Any]]:
     """For each self-reported group: its faces that are called damaged, and its strangers who look alike."""
-    parts = {
+    parts: dict[str, Any] = {
         name: np.concatenate([getattr(faces, name) for faces in found]) for name in ("boxes", "embeddings", "condition")
     }
     together = replace(found[0], **parts)

@@ -7,3 +7,7 @@ class UnmeasurableImage(DiscoError):
 
     A command that scores a folder lists that image, and goes on with the others.
     """
+
+
+class DownloadFailed(DiscoError):
+    """A model could not be fetched: it is gated or absent, or there is no network."""

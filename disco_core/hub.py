@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from .errors import DiscoError
+from .errors import DownloadFailed
 
 
 def model_folder(source: str, files: Sequence[str]) -> Path:
@@ -37,7 +37,7 @@ def _asking_the_hub(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each major version of the hub's client lets another HTTP library's errors through
-        raise DiscoError(
+        raise DownloadFailed(
             f"{source} is not a folder, and downloading it from the hub failed. A gated model needs its licence "
             f"accepted and `hf auth login`; a machine with no network needs it downloaded first, as the "
             f"trainer's --download-only does.\n{error}"

@@ -84,9 +84,11 @@ def face_terms(
     group_term: GroupTerm = "leave-one-out",
     discount_missing: bool = False,
     grain_penalty: float = 0,
+    damage_penalty: float = 0,
 ) -> dict[str, np.ndarray]:
     """Return the intra, group and count terms of each uint8 image. The defaults give the paper's."""
     earned = _share_present(group, people) if discount_missing else np.ones(len(group))
+    earned = earned * np.exp([-damage_penalty * int(faces.damaged.sum()) for faces in group])
     if grain_penalty:
         from .grain import grain  # loads torch, which the settings' help does not wait for
 

@@ -82,6 +82,16 @@ class DisCoReward(io.ComfyNode):
                     advanced=True,
                     tooltip="Shrink the diversity terms by this much for each level of grain. fast uses 0.25.",
                 ),
+                io.Float.Input(
+                    "damage_penalty",
+                    default=0.0,
+                    min=0.0,
+                    max=10.0,
+                    step=0.05,
+                    optional=True,
+                    advanced=True,
+                    tooltip="Shrink the diversity terms by this much for each damaged face. fast uses 0.5.",
+                ),
             ],
             outputs=[
                 sockets.report_output(),
@@ -100,6 +110,7 @@ class DisCoReward(io.ComfyNode):
         group_term: Sequence[GroupTerm] = ("leave-one-out",),
         discount_missing: Sequence[bool] = (False,),
         grain_penalty: Sequence[float] = (0.0,),
+        damage_penalty: Sequence[float] = (0.0,),
         **weights: list[float],
     ) -> io.NodeOutput:
         pictures, verdicts = sockets.pictures_of(faces), sockets.verdicts_of(faces, people, prompt)
@@ -111,6 +122,7 @@ class DisCoReward(io.ComfyNode):
             sockets.single("group_term", group_term),
             sockets.single("discount_missing", discount_missing),
             sockets.single("grain_penalty", grain_penalty),
+            sockets.single("damage_penalty", damage_penalty),
         )
         if quality is not None:
             terms["quality"] = np.array(sockets.quality_scores(quality, len(pictures)))

@@ -35,7 +35,8 @@ from training.mini.scorers import MiniQuality, find_faces
 from training.serve.client import RemoteCritic, RemoteScorer
 
 MINI = "mini"
-QUALITY_BYTES = {"hpsv3": 15.5e9, "hpsv2.1": 4e9}
+QUALITY_BYTES = {"hpsv3": 15.5e9, "hpsv2.1": 2.1e9}
+QUALITY_FLOPS = {"hpsv3": 12e12, "hpsv2.1": 0.34e12}  # for an image
 # Cached measurements are kept under these. Change one only when its scorer starts to give other values.
 VERSIONS = {
     "faces": "2",
@@ -66,6 +67,10 @@ class ScorerSpec(ABC):
         """Count the weights that it keeps on the GPU. Small models come out of the memory plan's allowance."""
         return 0
 
+    def flops(self) -> float:
+        """Count its work on that GPU for one image, where that is known and matters."""
+        return 0
+
 
 class FaceScorer(NamedTuple):
     analyse: FaceAnalyser
@@ -81,9 +86,11 @@ class FaceSpec(ScorerSpec):
     topic = "faces"
 
     def check(self, device: torch.device, wait: bool) -> str:
-        scorer = self.load(device)
-        scorer.analyse(torch.zeros(1, 96, 96, 3, dtype=torch.uint8))
-        return scorer.model["embedder"]
+        if self.config.pack == MINI:
+            return MINI
+        analyser = self._analyser(device)
+        analyser.check()
+        return analyser.description["embedder"]
 
     def fetch(self) -> None:
         if self.config.pack != MINI:
@@ -93,7 +100,7 @@ class FaceSpec(ScorerSpec):
         if self.config.pack == MINI:
             model = dict.fromkeys(["detector", "embedder", "mode"], MINI)
             return FaceScorer(self._find_cartoons, {"embedder": MINI}, model, {"pack": MINI, "code": VERSIONS[MINI]})
-        analyser, mode = Analyser(find_pack(self.config.pack), self.config.engine, str(device)), self.config.mode
+        analyser, mode = self._analyser(device), self.config.mode
         described = analyser.description
         return FaceScorer(
             partial(analyser, mode=mode, min_face_size=self.min_face_size),
@@ -101,6 +108,9 @@ class FaceSpec(ScorerSpec):
             {"detector": sampled_id(analyser.pack.detector), "embedder": described["embedder"], "mode": mode},
             described | {"code": VERSIONS["faces"]},
         )
+
+    def _analyser(self, device: torch.device | str) -> Analyser:
+        return Analyser(find_pack(self.config.pack), self.config.engine, str(device))
 
     def _find_cartoons(self, images: Sequence[Tensor] | Tensor) -> list[Faces]:
         return [faces[faces.widths >= self.min_face_size] for faces in find_faces(images)]
@@ -139,6 +149,9 @@ class QualitySpec(ScorerSpec):
     def gpu_bytes(self) -> float:
         whole = 0 if self.config.servers else QUALITY_BYTES.get(str(self.config.model), 0)
         return whole * (0.55 if self.config.quantised else 1)
+
+    def flops(self) -> float:
+        return 0 if self.config.servers else QUALITY_FLOPS.get(str(self.config.model), 0)
 
     def identify(self, device: torch.device) -> tuple[str, dict[str, Any]]:
         """Name its weights, and what else could move a score, without loading it."""

@@ -35,12 +35,12 @@ def template_placements(landmarks: np.ndarray) -> np.ndarray:
 
 def crops(picture: Tensor, placements: np.ndarray, size: int) -> Tensor:
     """[n, size, size, 3] uint8, sampled bilinearly and black outside the image. There is at least one."""
-    starts = range(0, len(placements), _CROPS_AT_ONCE)
-    return torch.cat([_sample(picture, placements[start : start + _CROPS_AT_ONCE], size) for start in starts])
+    parts = (placements[start : start + _CROPS_AT_ONCE] for start in range(0, len(placements), _CROPS_AT_ONCE))
+    return torch.cat([float_crops(picture, part, size).round_().byte() for part in parts])
 
 
-def _sample(picture: Tensor, placements: np.ndarray, size: int) -> Tensor:
-    """Reads only the pixels that it needs, where grid_sample would need the whole image as floats."""
+def float_crops(picture: Tensor, placements: np.ndarray, size: int) -> Tensor:
+    """The same, unrounded. It reads only the pixels that it needs, where grid_sample would need all as floats."""
     height, width, _ = picture.shape
     turns, shifts = torch.from_numpy(as_points(placements)).to(picture.device)[..., None, None].unbind(1)
     across = torch.arange(size, dtype=torch.float32, device=picture.device)
@@ -48,8 +48,8 @@ def _sample(picture: Tensor, placements: np.ndarray, size: int) -> Tensor:
     columns, column_shares = _neighbours(turns[:, 0] * across - turns[:, 1] * down + shifts[:, 0], width)
     rows, row_shares = _neighbours(turns[:, 1] * across + turns[:, 0] * down + shifts[:, 1], height)
     corners = rows[:, None] * width + columns
-    pixels = picture.view(-1, 3).index_select(0, corners.flatten()).view(*corners.shape, 3)
-    return (pixels * (row_shares[:, None] * column_shares)[..., None]).sum(dim=(0, 1)).round_().byte()
+    pixels = picture.reshape(-1, 3).index_select(0, corners.flatten()).view(*corners.shape, 3)
+    return (pixels * (row_shares[:, None] * column_shares)[..., None]).sum(dim=(0, 1))
 
 
 def _neighbours(positions: Tensor, length: int) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import torch
@@ -11,13 +11,14 @@ from torch import Tensor
 from ..errors import DiscoError, UnmeasurableImage
 from ..fingerprints import sampled_id
 from ..images import to_rgb8
+from .alignment import TEMPLATE, as_points
 from .condition import measure_condition
 from .detections import Detections
 from .engines import EngineName, choose_engine, face_device, open_engine
 from .foreground import main_faces
 from .measurement import Faces
 from .onnx.graph import read_signature
-from .packs import Pack
+from .packs import CROP_SIZE, Pack
 from .pipeline import Engine
 from .search import paper_search, thorough_search
 from .thresholds import thresholds_of
@@ -66,6 +67,13 @@ class Analyser:
         with self._turn:
             if self.module is None:
                 self._opened = None
+
+    @torch.inference_mode()
+    def check(self) -> None:
+        """Run both networks once, though a blank image has no face that would reach the embedder."""
+        self([blank := torch.zeros(CROP_SIZE, CROP_SIZE, 3, dtype=torch.uint8)])
+        engine = cast(Engine, self._opened)
+        engine.embed([blank.to(engine.device)], [as_points(TEMPLATE)[None]])
 
     @torch.inference_mode()
     def __call__(

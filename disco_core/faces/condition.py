@@ -56,13 +56,23 @@ def measure_condition(pictures: Sequence[Tensor], landmarks: Sequence[np.ndarray
     """Return, for all faces in order, a row of `Faces.condition` and then the sharpness. There is at least one."""
     placements = list(map(template_placements, landmarks))
     aligned = torch.cat([crops(*each, CROP_SIZE) for each in zip(pictures, placements, strict=True) if len(each[1])])
-    widths = torch.from_numpy(FACE_WIDTH * np.abs(np.concatenate(placements)[:, 0])).float().to(aligned.device)
-    network, step, rows = _network(aligned.device), _FACES_AT_ONCE[aligned.device.type], []
+    step, every, rows = _FACES_AT_ONCE[aligned.device.type], np.concatenate(placements), []
     with torch.autocast(aligned.device.type, enabled=False):
-        for batch, own in zip(aligned.split(step), widths.split(step), strict=True):
-            faces = F.avg_pool2d(batch.permute(0, 3, 1, 2) / 255, 2)
-            rows.append(torch.column_stack([network(faces, own).softmax(dim=1)[:, 1:], _sharpness(faces)]))
+        for start in range(0, len(aligned), step):
+            faces, logits = _look_at(aligned[start : start + step], every[start : start + step])
+            rows.append(torch.column_stack([logits.softmax(dim=1)[:, 1:], _sharpness(faces)]))
     return torch.cat(rows).cpu().numpy()
+
+
+def damage_logits(aligned: Tensor, placements: np.ndarray) -> Tensor:
+    """Return the log odds that each of these [n, 112, 112, 3] crops is damaged rather than whole, with gradients."""
+    _, logits = _look_at(aligned, placements)
+    return logits[:, CLASSES.index("damaged")] - logits[:, CLASSES.index("whole")]
+
+
+def _look_at(aligned: Tensor, placements: np.ndarray) -> tuple[Tensor, Tensor]:
+    faces = F.avg_pool2d(aligned.permute(0, 3, 1, 2) / 255, 2)
+    return faces, _network(faces.device)(faces, torch.from_numpy(FACE_WIDTH * np.abs(placements[:, 0])).to(faces))
 
 
 def _sharpness(faces: Tensor) -> Tensor:
@@ -77,6 +87,7 @@ def _curvature(maps: Tensor) -> Tensor:
 
 
 @cache
+@torch.inference_mode(False)  # weights made in inference mode could pass no gradient
 def _network(device: torch.device) -> ConditionNetwork:
     network = ConditionNetwork().requires_grad_(False).eval()
     network.load_state_dict(load_file(WEIGHTS))

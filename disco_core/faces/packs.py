@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from ..download import Progress
 from ..download import download as download_file
-from ..errors import DiscoError
+from ..errors import DiscoError, DownloadFailed
 from ..files import atomic
 from .onnx.graph import read_signature
 
@@ -147,7 +147,7 @@ def _install(known: KnownPack, folder: Path, progress: Progress | None) -> Pack:
             with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
                 _publish(_fetch(known, Path(scratch), progress), folder)
     except (OSError, zipfile.BadZipFile, DiscoError) as error:
-        raise DiscoError(
+        raise DownloadFailed(
             f"Cannot fetch the face pack '{folder.name}'. {error}\n"
             f"To install it by hand, put {' and '.join(known.files)} from {known.source} into {folder}."
         ) from error

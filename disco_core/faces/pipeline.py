@@ -94,11 +94,11 @@ class Pipeline:
             if len(points)
         ])  # fmt: skip
         batches = aligned.split(_CALL_FACES[self._processor])
-        return torch.cat([self._embed_aligned(batch) for batch in batches]).cpu().numpy()
+        return torch.cat([self.embed_aligned(batch) for batch in batches]).cpu().numpy()
 
-    def _embed_aligned(self, aligned: Tensor) -> Tensor:
+    def embed_aligned(self, aligned: Tensor) -> Tensor:
         batch = aligned.to(self.embedder.device).permute(0, 3, 1, 2).float()
-        return self.embedder(batch if self.embedder_scales_input else batch.sub_(127.5).div_(127.5))[0]
+        return self.embedder(batch if self.embedder_scales_input else (batch - 127.5) / 127.5)[0]
 
     def _detect_alike(self, views: list[View], threshold: float) -> list[Detections]:
         picture, height, width = views[0]

@@ -113,7 +113,10 @@ def load_hpsv2(checkpoint: Path, device: torch.device) -> HPSv2:
     check_layout(network.clip, tensors, checkpoint)
 
     fill(network.clip, tensors)
-    return network.eval().to(device, torch.float32)
+    for layer in network.float().modules():
+        if isinstance(layer, nn.Linear) and device.type == "cuda":
+            layer.half()  # autocast would round them so for every pass, so no score changes
+    return network.eval().to(device)
 
 
 def _ftfy() -> Any:

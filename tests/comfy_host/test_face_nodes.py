@@ -89,7 +89,8 @@ def test_face_blank_face_gives_three_rewards_in_order(host, pictures):
 def test_the_reward_node_can_give_the_reward_of_the_trainers_fast_recipe(host, pictures):
     config, images = defaults("flux-dev", "fast").reward, torch.stack(pictures)
     settings = {f"{term}_weight": getattr(config.weights, term) for term in ("intra", "group", "count")}
-    settings |= {name: getattr(config, name) for name in ("group_term", "discount_missing", "grain_penalty")}
+    guards = ("group_term", "discount_missing", "grain_penalty", "damage_penalty")
+    settings |= {name: getattr(config, name) for name in guards}
     trainers = GroupScorer(partial(analyser(), mode="paper"), None, config)(images, Prompt("", 3)).rewards
     result = scored(host, "DisCoReward", as_image(*pictures), people=3, **settings)
     assert result["reward"] == pytest.approx(trainers.tolist(), abs=1e-4)

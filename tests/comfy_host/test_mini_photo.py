@@ -54,6 +54,7 @@ def in_comfyui(host, lora=None, loader=None):
 
 def test_a_trained_lora_gives_the_trainers_images_through_both_loaders(host, tmp_path):
     options = f"{PHOTO} --epochs 1 --optimizer.updates 1 --sampling.groups 1 --optimizer.ema 0"
+    options += " --optimizer.warmup-share 0"
     file = run(tmp_path / "run", options) / "lora.safetensors"
     base, trained = generated(tmp_path / "base"), generated(tmp_path / "trained", f"--lora {file}")
     assert (trained - base).abs().max() > 20

@@ -62,6 +62,7 @@ def test_pictures_and_figures_are_those_of_the_trainer_s_own_test(tmp_path, unbr
     main(["score", str(tmp_path / "drawn"), "--output", str(tmp_path / "scores")])
     summary = json.loads((tmp_path / "scores" / "summary.json").read_bytes())
     found = {name: summary[name] for name in METRIC_TITLES} | {"quality": summary["quality"]["mini"]}
+    found |= {"passed": 20 * summary["verdicts"]["Passed"], "with_damage": 20 * summary["with_damage"]}
     assert found == pytest.approx(metrics, abs=0.01)
     assert MINIATURE_CAVEAT in capsys.readouterr().out
     assert "This is the miniature" in (tmp_path / "scores" / "report.html").read_text(encoding="utf-8")

@@ -81,7 +81,7 @@ def test_an_image_that_passes_is_polished_only_while_that_helps():
 
     painter.look_at = with_a_blemish
     search = Search(painter, with_a_blemish(latent_of(0, 0, 2)), 0)
-    assert list(search.run(99)) == [[0, 1, 2], [2], [2], [2], [2]] and search.best.verdict.passed
+    assert list(search.run(99)) == [[0, 1, 2], *[[2]] * 8] and search.best.verdict.passed
 
 
 def test_under_a_mask_only_the_faces_inside_it_change():

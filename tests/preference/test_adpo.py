@@ -42,8 +42,8 @@ def prepared(folder, extra=""):
 
 
 def example_of(trainer):
-    group = trainer.source.group(0, 0)
-    ((_, example),) = trainer.objective.examples(group.rollouts, group.scores.result().rewards, group.rng)
+    group = trainer.source.groups(0, [0])[0]
+    ((_, example),) = trainer.objective.examples(group.rollouts, group.scores.result(), group.rng)
     return example
 
 
@@ -80,7 +80,7 @@ def test_the_reference_is_the_starting_model_and_an_update_favours_the_winner(tm
 def test_every_pair_is_used_before_any_is_used_again(tmp_path):
     trainer = prepared(tmp_path)
     count = len(trainer.source.selection.pairs)
-    seen = [trainer.source.group(*divmod(at, 6)).rollouts[0].final.flatten() for at in range(2 * count)]
+    seen = [trainer.source.groups(at // 6, [at % 6])[0].rollouts[0].final.flatten() for at in range(2 * count)]
     first, second = torch.stack(seen).split(count)
     assert len(first.unique(dim=0)) == count
     assert torch.equal(first.unique(dim=0), second.unique(dim=0))
@@ -113,6 +113,7 @@ def test_the_rate_warms_up_over_the_first_quarter(tmp_path):
     assert rates == pytest.approx([0, 5e-4, 1e-3, 1e-3])
 
 
+@pytest.mark.slow
 def test_two_ranks_with_unequal_shares_finish_with_one_rank_s_result(tmp_path, finished):
     with started("-m", "training.run", *arguments(tmp_path, f"{ADPO} --gpus 2")) as process:
         finish(process)

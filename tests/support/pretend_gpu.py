@@ -145,6 +145,11 @@ def pretend_gpus(count=2, current=1):
     }
     fakes = {name: lambda *_, answer=answer, **__: answer for name, answer in answers.items()}
     fakes |= {"current_device": current_gpu, "set_device": lambda gpu: setattr(_current, "index", _gpu_named(gpu))}
+    autocast = torch.autocast
+
+    def autocast_on_the_cpu(device_type, *settings, **named):
+        return autocast("cpu", *settings, **named)
+
     begin_thread = threading.Thread._bootstrap_inner
 
     def begin_thread_in_mode(thread):
@@ -153,6 +158,7 @@ def pretend_gpus(count=2, current=1):
 
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(torch.cuda, **fakes))
+        stack.enter_context(patch.object(torch, "autocast", autocast_on_the_cpu))
         stack.enter_context(patch.object(torch.accelerator, "is_available", lambda: False))
         stack.enter_context(patch.object(threading.Thread, "_bootstrap_inner", begin_thread_in_mode))
         stack.enter_context(patch.object(_current, "index", current, create=True))

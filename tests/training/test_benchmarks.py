@@ -17,15 +17,12 @@ def results(*words):
         return json.loads(finish(process).splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_has_a_tiny_mode_for_the_cpu():
     found = results("benchmarks/gpu.py")
     loops = {row["loop"]: row for row in found["training"]}
-    assert [loops[name]["passes"] for name in ("plain loop", "paper", "paper, checkpointed", "fast")] == [
-        53,
-        53,
-        66,
-        12,
-    ]
+    passes = [loops[name]["passes"] for name in ("plain loop", "paper", "paper, checkpointed", "fast")]
+    assert passes == [53, 53, 66, 17]
     assert all(float(row["ratio_error"]) == 0 for row in found["training"])
     assert [(row["quantised"], float(row["ratio_error"])) for row in found["memory"]] == [(True, 0)] * 3
     assert found["gradient_cosine"] > 0.99
@@ -51,3 +48,14 @@ def test_the_referee_passes_only_the_right_count_without_clones_and_ranks_damage
     metrics = worse.metrics(base)
     assert (metrics["passed"], metrics["right_count"], metrics["with_a_clone"]) == (25, 50, 25)
     assert (metrics["damage"], base.metrics(base)["damage"]) == (0.75, 0.5)
+
+
+def test_a_lead_is_read_off_the_curve_and_is_0_for_a_rate_that_it_never_reaches(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from photo import lead
+
+    curve = [
+        dict(passed=passed, minutes=minutes, passes=10 * minutes) for passed, minutes in ((40, 0), (60, 2), (80, 9))
+    ]
+    assert list(lead(curve, dict(passed=50, minutes=6, passes=120)).values()) == [6, 12]
+    assert list(lead(curve, dict(passed=81, minutes=6, passes=120)).values()) == [0, 0]

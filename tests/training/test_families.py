@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from dataclasses import replace
 from itertools import pairwise, product
 from pathlib import Path
 
@@ -131,10 +132,10 @@ def test_a_model_under_the_wrong_preset_is_named(tmp_path_factory, preset, model
         check_model(parse([preset, "--model.source", str(source(tmp_path_factory, model))]))
 
 
-@pytest.mark.parametrize("preset", ["z-image", "z-image-turbo", "flux2-klein-base", "flux2-klein"])
-def test_fast_explores_without_drowning_the_picture_in_noise(tmp_path_factory, preset):
+@pytest.mark.parametrize("preset", ["flux-dev", "z-image", "z-image-turbo", "flux2-klein-base", "flux2-klein"])
+def test_grpo_with_fast_explores_without_drowning_the_picture_in_noise(tmp_path_factory, preset):
     """A step from pure noise, perfectly predicted, lands within 15% of its level. The paper's are 13% over."""
-    config = defaults(preset, "fast")
+    config = replace(defaults(preset, "fast"), objective="grpo")
     policy, steps = loaded(tmp_path_factory, preset), config.sampling.steps
     sigmas, objective = policy.sigmas(512, steps), make_task(config).objective(policy, None)
     assert all(higher > lower for higher, lower in pairwise(sigmas)) and (sigmas[0], sigmas[steps]) == (1, 0)
@@ -165,7 +166,8 @@ class Redness:
 def test_the_ratio_starts_at_one_and_a_pixel_reward_rises(tmp_path_factory, references, preset, precision, quantised):
     short = "--sampling.groups 1 --sampling.group-size 32 --sampling.micro-batch 32 --sampling.size 16"
     rate = "--sampling.steps 4 --optimizer.updates 1 --optimizer.learning-rate 2e-2 --lora.rank 4 --lora.alpha 8"
-    config = parse(shlex.split(f"{preset} --recipe fast {short} {rate} --trackers"))
+    rate += " --optimizer.warmup-share 0"
+    config = parse(shlex.split(f"{preset} --recipe fast --objective grpo {short} {rate} --trackers"))
     policy = loaded(tmp_path_factory, preset, precision=precision, quantised=quantised, text_tokens=8)
     assert quantised == any(weight.dtype == torch.uint8 for weight in policy.transformer.parameters())
     prompt = Prompt("Two", 2, references=references[:1] * policy.takes_references)

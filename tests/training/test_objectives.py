@@ -9,15 +9,16 @@ from support.runs import parts_of
 
 from disco_core.errors import DiscoError
 from training.config.schema import GrpoConfig
+from training.objectives import Scores
 from training.objectives.grpo import Grpo, advantages
 from training.prompts import Prompt
 from training.session.smoke_test import smoke_test
 
 
 def first_examples(trainer, rewards=None):
-    group = trainer.source.group(0, 0)
+    group = trainer.source.groups(0, [0])[0]
     rewards = group.scores.result().rewards if rewards is None else np.array(rewards, float)
-    return trainer.objective.examples(group.rollouts, rewards, group.rng)
+    return trainer.objective.examples(group.rollouts, Scores(rewards, {}), group.rng)
 
 
 def test_advantages_by_hand():
@@ -106,7 +107,7 @@ def test_no_two_trajectories_are_alike_and_a_rerun_is_identical():
     trainer = parts_of().trainer
 
     def finals():
-        groups = [trainer.source.group(epoch, index) for epoch in range(2) for index in range(2)]
+        groups = [trainer.source.groups(epoch, [index])[0] for epoch in range(2) for index in range(2)]
         return torch.cat([rollout.final for group in groups for rollout in group.rollouts]).flatten(1)
 
     assert torch.pdist(finals()).min() > 1
@@ -125,7 +126,7 @@ def test_the_micro_batch_changes_no_gradient():
 
 def test_sft_imitates_the_best_picture():
     trainer = parts_of("--recipe sft").trainer
-    best = trainer.source.group(0, 0).rollouts[1].final[0]
+    best = trainer.source.groups(0, [0])[0].rollouts[1].final[0]
     examples = first_examples(trainer, [0, 0, 0, 1, 0])
     assert all(torch.equal(example.clean, best) for _, example in examples)
     losses = []
@@ -155,3 +156,33 @@ def test_the_average_trails_the_weights_by_its_decay():
     learner.gradient.fill_(1)
     learner.step(0)
     assert torch.allclose(learner.ema_weights, 0.75 * before + 0.25 * learner.weights, atol=1e-7)
+
+
+@pytest.mark.parametrize(("weight", "passes"), [(0, 1), (0.01, 2)])
+def test_the_base_model_runs_only_for_a_kl_term(weight, passes):
+    trainer, calls = parts_of(f"--grpo.kl-weight {weight}").trainer, []
+    (_, example), *_ = first_examples(trainer)
+    trainer.source.sampler.policy.transformer.register_forward_pre_hook(lambda *_: calls.append(1))
+    trainer.objective.losses(example)
+    assert len(calls) == passes == sum(trainer.objective.passes(4, 5)) / 2
+
+
+def test_an_epochs_prompts_are_encoded_together_and_each_group_gets_its_own(monkeypatch):
+    trainer, batches = parts_of("--sampling.groups 4 --evaluation.micro-batch 4").trainer, []
+    policy = trainer.source.sampler.policy
+    alone, encoder = [trainer.source.groups(0, [index])[0] for index in range(4)], policy.text_encoder
+    monkeypatch.setattr(policy, "text_encoder", lambda prompts: batches.append(len(prompts)) or encoder(prompts))
+    for single, together in zip(alone, trainer.source.groups(0, range(4)), strict=True):
+        assert torch.equal(single.rollouts[0].final, together.rollouts[0].final)
+    trainer.train_epoch(0)
+    assert batches == [4, 4]
+
+
+def test_start_up_checks_the_ratio_with_a_lora_that_has_an_effect():
+    trainer = parts_of().trainer
+    layer = next(module for module in trainer.source.sampler.policy.transformer.modules() if hasattr(module, "lora_B"))
+    next(iter(layer.lora_B.values())).register_forward_hook(lambda *call: call[2] * 1e4 * torch.rand(()))
+    before = trainer.learner.weights.clone()
+    with pytest.raises(DiscoError, match="ratio must be 1"):
+        smoke_test(trainer, [Prompt("Two", 2)])
+    assert torch.equal(trainer.learner.weights, before)

@@ -3,6 +3,8 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -15,10 +17,12 @@ from support.pretend_gpu import pretend_gpus
 from support.quality import build_hpsv2, build_hpsv3
 from support.runs import run, weights
 
+from disco_core.errors import DiscoError
 from disco_core.faces.analyser import Analyser
 from disco_core.faces.packs import find_pack
 from training.evaluate.__main__ import main as evaluate
 from training.objectives.grpo import Grpo
+from training.run import main
 
 
 @contextmanager
@@ -96,12 +100,24 @@ def test_each_family_trains_with_every_saving_of_memory(tmp_path_factory, tmp_pa
         run(
             tmp_path / "run",
             f"{preset} --recipe fast --model.source {source(tmp_path_factory, preset)} --model.precision fp32 "
+            "--model.no-compile "
             f"--model.text-tokens 32 --faces.pack {FACE_PACK} --faces.mode paper --quality.model {quality} "
             f"--quality.folder {folder} --evaluation.quality None --prompts.file {prompts} --sampling.size 48x32 "
             "--evaluation.size 32 --sampling.group-size 2 --epochs 1 --evaluation.validation-pictures 1 "
             f"--evaluation.test-pictures 1 {' '.join(f'--model.{saving} True' for saving in savings)}",
         )
     assert weights(tmp_path / "run").isfinite().all()
+
+
+def test_a_dry_run_times_its_gpu_budgets_what_is_free_and_checks_the_ram(monkeypatch, capsys):
+    monkeypatch.setattr("training.memory.speed.peak_flops", lambda device: 100e12)
+    with on_gpu(), patch.object(torch.cuda, "mem_get_info", lambda device: (7e9, 80e9)):
+        main(["--dry-run"])
+        monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
+        with pytest.raises(DiscoError, match="GB of RAM"):
+            main(["--dry-run"])
+    printed = capsys.readouterr().out
+    assert "at 42 TFLOP/s" in printed and "of 8.0 GB" in printed
 
 
 @pytest.mark.parametrize("pack", [FACE_PACK, OPENCV_PACK], ids=lambda pack: pack.name)

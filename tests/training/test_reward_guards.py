@@ -78,3 +78,12 @@ def test_grain_on_the_faces_alone_does_not_pay(generated):
             mixed[top:bottom, left:right] = noisy[top:bottom, left:right]
         spoiled.append(mixed)
     assert mean_reward(spoiled, 5) < mean_reward(generated, 5)
+
+
+def test_smearing_look_alikes_pays_under_the_papers_reward_and_not_under_fast(generated):
+    smeared = [picture.clone() for picture in generated]
+    for picture, faces in zip(smeared, analyser()(generated, "paper"), strict=True):
+        for sigma, (left, top, right, bottom) in zip((2, 3, 2, 3), np.rint(faces.boxes).astype(int), strict=False):
+            picture[top:bottom, left:right] = blurred(picture, sigma)[top:bottom, left:right]
+    assert mean_reward(smeared, 5, "paper") > mean_reward(generated, 5, "paper")
+    assert mean_reward(smeared, 5) < mean_reward(generated, 5)

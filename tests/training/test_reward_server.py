@@ -14,21 +14,21 @@ pytestmark = pytest.mark.hps
 
 
 def test_a_run_outlives_a_restart_and_saves_when_the_server_stays_down(tmp_path, monkeypatch):
-    model, port, sample = build_hpsv2(tmp_path / "hps"), free_port(), FreshGroups.group
+    model, port, sample = build_hpsv2(tmp_path / "hps"), free_port(), FreshGroups.groups
     options = f"--epochs 4 --quality.model hpsv2.1 --quality.servers http://127.0.0.1:{port}"
     with ExitStack() as server:
         start = lambda: server.enter_context(reward_server("hpsv2.1", model, port))  # noqa: E731
 
-        def sample_while_the_server_crashes(source, epoch, index):
-            if (epoch, index) == (1, 0):
+        def sample_while_the_server_crashes(source, epoch, indices):
+            if epoch == 1:
                 server.close()
                 Thread(target=start).start()
-            if (epoch, index) == (3, 0):
+            if epoch == 3:
                 server.close()
                 source.sampler.scorer.quality.patience = 0.5
-            return sample(source, epoch, index)
+            return sample(source, epoch, indices)
 
-        monkeypatch.setattr(FreshGroups, "group", sample_while_the_server_crashes)
+        monkeypatch.setattr(FreshGroups, "groups", sample_while_the_server_crashes)
         start()
         with pytest.raises(DiscoError, match=f"127.0.0.1:{port} cannot be reached"):
             run(tmp_path / "served", options)

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from disco_core.errors import DiscoError
 from disco_core.files import remove
 from disco_core.lora import Factors, read_lora, save_lora
-from disco_core.metrics import METRIC_TITLES
+from disco_core.metrics import METRIC_TITLES, UNIQUE
 from training.config.schema import Config
 from training.evaluate.compare import compare
 from training.evaluate.options import CompareOptions
@@ -55,7 +55,7 @@ def stopped(stopped_once, tmp_path):
 
 def test_a_run_writes_its_files(finished):
     summary = json.loads((finished / "summary.json").read_text())
-    assert summary["before"].keys() == summary["after"].keys() == {*METRIC_TITLES, "quality"}
+    assert summary["before"].keys() == summary["after"].keys() == {*METRIC_TITLES, "passed", "with_damage", "quality"}
     assert [row["epoch"] for row in rows(finished)] == [0, 1, 2, 3]
     last = rows(finished)[-1]
     terms = {f"{kind}/{term}" for kind in ("reward", "spread") for term in ("intra", "group", "count", "quality")}
@@ -223,7 +223,7 @@ def test_an_unreadable_checkpoint_is_named_and_kept(stopped, name, content, caus
 
 
 def test_checkpoints_rotate_and_the_best_is_the_result(tmp_path, monkeypatch):
-    merits = iter([0, 1, 9, 2, 3, 4])
+    merits = iter([0, 1, 90, 2, 3, 4])
     scripted = lambda held_out: ({**dict.fromkeys(METRIC_TITLES, next(merits))}, [])  # noqa: E731
     monkeypatch.setattr("training.trainer.validation.Validator.validate", scripted)
     monkeypatch.setattr("training.output.report.Report.write", lambda *arguments: None)
@@ -235,6 +235,27 @@ def test_checkpoints_rotate_and_the_best_is_the_result(tmp_path, monkeypatch):
     shutil.rmtree(tmp_path / "checkpoints" / "epoch-00002")
     run(tmp_path, "--epochs 5 --evaluation.every 1")
     assert torch.equal(weights(tmp_path), weights(tmp_path / "checkpoints" / "epoch-00005"))
+
+
+def run_validated_as(folder, monkeypatch, *validations):
+    """Each is the percent of images without clones, and that with a damaged face, of 100."""
+    metrics = (
+        dict.fromkeys(METRIC_TITLES, 90) | {UNIQUE: unique, "with_damage": damaged} for unique, damaged in validations
+    )
+    monkeypatch.setattr("training.trainer.validation.Validator.validate", lambda validator: (next(metrics), []))
+    monkeypatch.setattr("training.output.report.Report.write", lambda *arguments: None)
+    often = "--evaluation.every 1 --evaluation.validation-pictures 100 --sampling.groups 1"
+    return json.loads((run(folder, f"--epochs {len(validations) - 1} {often}") / "summary.json").read_text())
+
+
+def test_the_latest_checkpoint_within_chance_of_the_best_is_exported_and_never_one_that_damages(tmp_path, monkeypatch):
+    assert run_validated_as(tmp_path, monkeypatch, (10, 5), (60, 5), (57, 5), (50, 5), (100, 20))["best_epoch"] == 2
+
+
+def test_a_run_whose_every_checkpoint_damages_faces_exports_none(tmp_path, monkeypatch):
+    with pytest.raises(DiscoError, match="Every checkpoint damages more faces"):
+        run_validated_as(tmp_path, monkeypatch, (10, 5), (100, 30))
+    assert not (tmp_path / "lora.safetensors").exists() and saved_epochs(tmp_path) == [1]
 
 
 def test_extra_faces_and_lost_quality_count_against_a_checkpoint():

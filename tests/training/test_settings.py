@@ -32,18 +32,20 @@ def test_the_flux_presets_are_the_papers():
 
 def test_the_command_line_beats_the_file_which_beats_the_recipe(tmp_path):
     (file := tmp_path / "run.toml").write_text(
-        'preset = "flux-krea"\nrecipe = "fast"\nseed = 1\nepochs = 9\n[grpo]\nnoise = 0.3\n[quality]\nmodel = "None"'
+        'preset = "flux-krea"\nrecipe = "fast"\nseed = 1\n[lora]\nrank = 9\n[quality]\nmodel = "None"'
     )
     config = parsed(f"--config {file} --seed 2")
-    assert (config.preset, config.seed, config.epochs, config.grpo.noise, config.grpo.window) == (
-        "flux-krea",
-        2,
-        9,
-        0.3,
-        2,
-    )
+    assert (config.preset, config.seed, config.lora.rank, config.objective) == ("flux-krea", 2, 9, "direct")
     assert config.quality.model is None
-    assert parsed(f"--config {file} --recipe paper").grpo.window is None
+    assert parsed(f"--config {file} --recipe paper").objective == "grpo"
+
+
+def test_settings_that_the_objective_would_ignore_are_refused():
+    with pytest.raises(DiscoError, match="grpo settings do nothing"):
+        parsed("z-image-turbo --grpo.noise 0.3")
+    assert parsed("z-image-turbo --grpo.noise 0.3 --objective grpo").grpo.noise == 0.3
+    with pytest.raises(DiscoError, match="cartoons have no gradient"):
+        parsed("mini --objective direct")
 
 
 @given(st.integers(1, 8192), st.integers(1, 8192), st.sampled_from(["x", "X", " × "]))

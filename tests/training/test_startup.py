@@ -4,14 +4,17 @@ import re
 import shlex
 import shutil
 from collections import namedtuple
+from unittest.mock import Mock
 
 import pytest
 import torch
+from support.assets import FACE_PACK
 from support.families import write_references
 from support.judging import endpoint
 from support.runs import SHORT, free_port
 
 from disco_core.errors import DiscoError
+from disco_core.faces.pipeline import Pipeline
 from disco_core.lora import Factors, save_lora
 from training.evaluate.__main__ import main as evaluate
 from training.run import main
@@ -109,3 +112,17 @@ def test_keeping_every_checkpoint_needs_room_only_for_those_that_are_written(mon
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: namedtuple("Usage", "free")(1e8))
     main(shlex.split(f"{SHORT} --checkpoints.keep 100000 --dry-run"))
     assert "needs 0.0 GB" in capsys.readouterr().out
+
+
+def test_a_model_that_cannot_be_had_is_refused_after_an_estimate_of_one_night(monkeypatch, capsys):
+    monkeypatch.setattr("huggingface_hub.snapshot_download", Mock(side_effect=OSError("gated")))
+    monkeypatch.setattr("training.session.dry_run.H100_FLOPS", 69e12)  # a 4090's share of its peak
+    with pytest.raises(DiscoError, match="gated"):
+        main(shlex.split("z-image-turbo --dry-run --memory-gb 24"))
+    assert 2 < float(re.search(r"hours +([\d.]+)", capsys.readouterr().out)[1]) <= 12
+
+
+def test_a_dry_run_finds_an_embedder_that_cannot_run(monkeypatch):
+    monkeypatch.setattr(Pipeline, "embed_aligned", Mock(side_effect=DiscoError("no such operator")))
+    with pytest.raises(DiscoError, match="no such operator"):
+        main(shlex.split(f"{SHORT} --faces.pack {FACE_PACK} --dry-run"))

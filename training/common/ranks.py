@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
-from accelerate.utils import gather_object
 from torch import Tensor
 
 from disco_core.errors import DiscoError
@@ -25,10 +25,10 @@ class Ranks:
         self, timeout_minutes: float = 60, trackers: Sequence[str] = (), log_folder: Path | None = None
     ) -> None:
         on_gpu = torch.cuda.is_available()
-        waiting = InitProcessGroupKwargs(timeout=timedelta(minutes=timeout_minutes))
+        timeout = timedelta(minutes=timeout_minutes)
         self.accelerator = Accelerator(
             cpu=not on_gpu,
-            kwargs_handlers=[waiting],
+            kwargs_handlers=[InitProcessGroupKwargs(timeout=timeout)],
             log_with=list(trackers) or None,
             project_dir=log_folder,
         )
@@ -36,20 +36,26 @@ class Ranks:
         self.count: int = self.accelerator.num_processes
         self.is_main = self.index == 0
         self.device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
+        # Ranks wait for each other in Gloo, whose time-out is an error to save on. NCCL's aborts the process.
+        self._waiting: Any = torch.distributed.new_group(timeout=timeout, backend="gloo") if self.count > 1 else None
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.index :: self.count]
 
     def gather(self, items: list[Item]) -> list[Item]:
         """All ranks' items, on every rank."""
-        with _in_contact():
-            return gather_object(items)
+        shares = [items] * self.count
+        if self.count > 1:
+            with _in_contact():
+                torch.distributed.all_gather_object(shares, items, self._waiting)
+        return list(chain(*shares))
 
     def wait(self) -> None:
         self.gather([])
 
     def add_up(self, tensor: Tensor) -> None:
         if self.count > 1:
+            self.wait()
             with _in_contact():
                 torch.distributed.all_reduce(tensor)
 

@@ -154,8 +154,10 @@ def _conflicts(config: Config) -> Iterator[str]:
     groups, updates = config.sampling.groups, config.optimizer.updates
     if groups % updates:
         yield f"--optimizer.updates {updates} must divide --sampling.groups {groups}."
-    if config.grpo.window and config.grpo.window >= config.sampling.steps:
+    if config.objective != "direct" and (config.grpo.window or 0) >= config.sampling.steps:
         yield f"--grpo.window {config.grpo.window} must be less than --sampling.steps {config.sampling.steps}."
+    if config.objective == "direct" and config.grpo != defaults(config.preset, config.recipe).grpo:
+        yield "The grpo settings do nothing under --objective direct. Use --direct.*, or add --objective grpo."
     if config.quality.servers and config.quality.model not in ("hpsv3", "hpsv2.1"):
         yield "--quality.servers needs --quality.model hpsv3 or hpsv2.1."
     if "wandb" in config.trackers and not find_spec("wandb"):

@@ -31,7 +31,7 @@ MINIATURE_CAVEAT = "This is the miniature, a tiny model for tests. Its figures a
 MINI_SIZE = 144
 SCENE_SIZE = 96
 PHOTO_SIZE = "192x80"
-# A distilled model keeps the steps that it was made for. Its base spends most steps near noise, so it gets over 6.
+# A distilled model keeps the steps that it was made for. Its base spends most steps near noise, so it gets over 8.
 FAST_STEPS = {"z-image": 10, "z-image-turbo": 8, "flux2-klein-base": 10, "flux2-klein": 4}
 
 
@@ -49,9 +49,10 @@ def _beyond_flux(name: PresetName, model: ModelConfig, steps: int, noise: float 
     )
 
 
+_FLUX = ModelConfig(compile=True)  # the one family on which compiling was timed
 PRESETS = {
-    "flux-dev": Config(),
-    "flux-krea": Config("flux-krea", model=ModelConfig(source="black-forest-labs/FLUX.1-Krea-dev", guidance=4.5)),
+    "flux-dev": Config(model=_FLUX),
+    "flux-krea": Config("flux-krea", model=replace(_FLUX, source="black-forest-labs/FLUX.1-Krea-dev", guidance=4.5)),
     "z-image": _beyond_flux("z-image", ModelConfig("z-image", "Tongyi-MAI/Z-Image", guidance=4), steps=50),
     "flux2-klein-base": _beyond_flux(
         "flux2-klein-base", ModelConfig("flux2-klein", "black-forest-labs/FLUX.2-klein-base-4B", guidance=4), steps=50
@@ -119,19 +120,29 @@ def paper(config: Config) -> Config:
 
 
 def fast(config: Config) -> Config:
-    """Short rollouts that explore and train on two steps, and rewards that see a repeated face and resist cheating."""
-    is_mini = config.model.family in CARTOONS
+    """Direct gradients on few, short rollouts, and rewards that see a repeated face and resist cheating."""
+    reward = RewardConfig(RewardWeights(0.5, 0.6, 0.5, 0.3), group_term="nearest", discount_missing=True)
+    if config.model.family in CARTOONS:  # their decoder and scorers have no gradient, so GRPO explores on two steps
+        grpo, sampling = replace(config.grpo, window=2), replace(config.sampling, steps=6)
+        return replace(config, sampling=sampling, reward=reward, grpo=grpo)
+    is_mini, is_for_clusters = config.preset in MINIATURES, config.model.family == "flux"
+    steps, groups = FAST_STEPS.get(config.preset, 8), 8 if is_for_clusters else 2
     return replace(
         config,
-        sampling=replace(config.sampling, steps=FAST_STEPS.get(config.preset, 6)),
-        faces=config.faces if is_mini else FaceConfig(scoring_pack(config.preset), "thorough"),
-        reward=RewardConfig(
-            RewardWeights(intra=0.5, group=0.6, count=0.5, quality=0.3),
-            group_term="nearest",
-            discount_missing=True,
-            grain_penalty=0 if is_mini else 0.25,  # the miniature's decoder cannot draw grain
+        objective="direct",
+        epochs=104 if is_mini else 250 if is_for_clusters else 500,
+        prompts=replace(config.prompts, curriculum_epochs=0),
+        sampling=replace(config.sampling, groups=groups, group_size=6, steps=steps),
+        faces=FaceConfig(scoring_pack(config.preset), "thorough"),
+        reward=replace(reward, weights=replace(reward.weights, group=0.2), grain_penalty=0.25, damage_penalty=0.5),
+        grpo=replace(config.grpo, window=2, noise=min(config.grpo.noise, 0.7)),
+        optimizer=OptimizerConfig(
+            learning_rate=1e-3 if is_mini else 2e-4,
+            warmup_share=0.02,
+            final_rate_share=0.3,
+            updates=2 if is_mini else 1,
         ),
-        grpo=replace(config.grpo, window=2),
+        evaluation=replace(config.evaluation, every=52 if is_mini else 100, test_pictures=240),
     )
 
 
@@ -175,6 +186,8 @@ def miniature_conflicts(config: Config) -> Iterator[str]:
         yield f"The miniature draws only at {size} px."
     if config.model.vae and family != "mini-photo":
         yield "A VAE of your own is for mini-photo. The other presets take theirs from the model's source."
+    if family in CARTOONS and config.objective == "direct":
+        yield "The cartoons have no gradient, so --objective direct cannot train them. mini-photo has one."
     if family not in CARTOONS and "mini" in (*scorers, config.adpo.judge.model):
         yield "The scorers named mini can read only the miniature's pictures."
 

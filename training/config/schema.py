@@ -71,7 +71,7 @@ class ModelConfig:
     quantised: bool | None = None
     """Hold the frozen base in 4 bits. A resumed run keeps what it began with."""
     compile: bool = False
-    """Compile the transformer's blocks, which takes minutes at start-up."""
+    """Compile the transformer's blocks on a GPU, unless the base is in 4 bits. It takes minutes at start-up."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +145,8 @@ class RewardConfig:
     """Scale the diversity terms by the share of people who are there, so that leaving one out does not pay."""
     grain_penalty: NonNegative = 0
     """Shrink the diversity terms by this much for each level of grain, which hides clones from the embedder."""
+    damage_penalty: NonNegative = 0
+    """Shrink the diversity terms by this much for each damaged face, which the embedder takes for a new person."""
     clothing_model: str = "Marqo/marqo-fashionSigLIP"
     """The name on the hub, or the folder, of an OpenCLIP model. It is used only if a clothing term has weight."""
 
@@ -161,6 +163,18 @@ class GrpoConfig:
     """The policy ratio is clipped at this distance from 1."""
     kl_weight: NonNegative = 0.01
     """The weight of the KL divergence from the base model."""
+
+
+@dataclass(frozen=True)
+class DirectConfig:
+    steps: Count = 4
+    """This many of an image's denoising steps are trained, spread over its schedule."""
+    damage_weight: NonNegative = 0.075
+    """The weight of the faces' damage in the gradient, beside the reward's intra and group weights."""
+    kl_weight: NonNegative = 0.4
+    """The weight of the squared distance from the base model's velocity."""
+    reference_share: Annotated[float, Gt(0), Le(1)] = 0.25
+    """The base model runs on this share of the trained steps, whose KL term is weighted up to match."""
 
 
 @dataclass(frozen=True)
@@ -272,14 +286,14 @@ class Config:
     """All of the run's randomness derives from this."""
     epochs: Count = 480
     """The length of the run. Raise it to train a run further, even a finished one."""
-    objective: Literal["grpo", "sft", "adpo"] = "grpo"
+    objective: Literal["grpo", "direct", "sft", "adpo"] = "grpo"
     """The loss, which the recipe sets."""
     trackers: tuple[Literal["tensorboard", "wandb"], ...] = ("tensorboard",)
     """The metrics are also logged to these."""
     timeout_minutes: Positive = 60
     """A rank waits this long for the others before it gives up."""
     memory_gb: Positive | None = None
-    """The VRAM that each rank may use, to which the run fits itself. By default, it is all of the GPU's."""
+    """The VRAM that each rank may use, to which the run fits itself. By default, it is all that the GPU has free."""
     model: ModelConfig = ModelConfig()
     lora: LoraConfig = LoraConfig()
     prompts: PromptConfig = PromptConfig()
@@ -288,6 +302,7 @@ class Config:
     quality: QualityConfig = QualityConfig()
     reward: RewardConfig = RewardConfig()
     grpo: GrpoConfig = GrpoConfig()
+    direct: DirectConfig = DirectConfig()
     adpo: AdpoConfig = AdpoConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     evaluation: EvaluationConfig = EvaluationConfig()

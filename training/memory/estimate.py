@@ -7,15 +7,17 @@ from typing import NamedTuple
 import torch
 
 from training.config.schema import Config, LoraConfig
-from training.config.sizes import width_and_height
+from training.config.sizes import Size, width_and_height
 from training.policies import Policy
 from training.policies.adapter import Adapter
 
 from .footprint import Footprint, MemoryUse
 
-ASSUMED_FLOPS = 400e12  # per second and GPU: about 40% of an H100's bf16 peak
 STATE_COPIES = 4  # weights, their EMA, and Adam's two moments, in float32
 SCORING_BYTES = 1.5e9  # face analysis, and the quality model's activations
+DECODER_GRADIENT_BYTES = 4  # in decodings: a VAE keeps about 2.5 times its peak for the backward pass
+FACE_SECONDS = 0.05  # for an image. The small pack took 0.007 on an H100
+OFFLOAD_BYTES_PER_SECOND = 6e9  # of a text encoder that visits the GPU, as measured on an H100
 
 
 class Workload(NamedTuple):
@@ -24,8 +26,9 @@ class Workload(NamedTuple):
     passes_per_image: float  # to generate it and learn from it
     passes_per_group: float  # in each epoch
     learning_batch: int  # the most images in a backward pass
-    noisy_steps: int  # whose latents are kept until the update
+    kept_steps: int  # whose latents are kept until the update
     stored_images: int = 0  # generated once, before the first epoch
+    trains_through_decoder: bool = False
 
 
 class Cost(NamedTuple):
@@ -53,10 +56,13 @@ class Estimator:
     def memory_use(self, config: Config, scorers: Mapping[str, float]) -> MemoryUse:
         footprint, sampling, work = self.footprint, config.sampling, self.workload(config)
         step = footprint.trace(sampling.size).learning_bytes(bool(config.model.gradient_checkpointing))
-        latents = 0 if config.model.offload_latents else (work.noisy_steps + 2) * self._latent_bytes(config)
+        latents = 0 if config.model.offload_latents else (work.kept_steps + 2) * self._latent_bytes(config)
         groups = config.optimizer.updates * math.ceil(config.groups_per_update / self.ranks)
         rollouts = groups * (footprint.condition_bytes + sampling.group_size * latents)
-        epoch = rollouts + max(work.learning_batch * step, footprint.decoding_bytes(config, sampling.size))
+        decoding = footprint.decoding_bytes(config, sampling.size)
+        epoch = rollouts + max(
+            work.learning_batch * step, decoding * (DECODER_GRADIENT_BYTES if work.trains_through_decoder else 1)
+        )
         lora = (STATE_COPIES + 2) * 4 * self.adapter.size  # and the gradient, summed and fresh
         return footprint.memory_use(config, {"LoRA": lora, **scorers}, epoch, SCORING_BYTES)
 
@@ -67,16 +73,34 @@ class Estimator:
         galleries = (_validations(config) + 2) * 12 * 2 * math.prod(width_and_height(config.evaluation.size))
         return checkpoints + galleries + self.workload(config).stored_images * self._latent_bytes(config) // 2
 
-    def estimate(self, config: Config) -> Cost:
+    def ram_bytes(self, config: Config) -> float:
+        """Of one rank: its state after the last epoch and after this one, and text encoders that are off the GPU."""
+        return 2 * STATE_COPIES * 4 * self.adapter.size + self.footprint.skeleton.text_bytes * bool(
+            config.model.offload_text
+        )
+
+    def estimate(self, config: Config, rate: float, scoring_flops: float) -> Cost:
+        """`rate` is a GPU's FLOP per second, and `scoring_flops` are those of the scorers for one image."""
         sampling, evaluation, work = config.sampling, config.evaluation, self.workload(config)
+        skeleton, per_update = self.footprint.skeleton, config.groups_per_update
+        # A weight takes two bytes, and two operations for each token.
+        encoding = skeleton.text_bytes * config.model.text_tokens / rate
+        encoding += skeleton.text_bytes * bool(config.model.offload_text) / OFFLOAD_BYTES_PER_SECOND
+
+        def image_seconds(size: Size, passes: float, decodings: int = 1) -> float:
+            decoding = skeleton.decoding_flops_per_pixel * math.prod(width_and_height(size))
+            flops = passes * self.footprint.trace(size).pass_flops + decodings * decoding + scoring_flops
+            return flops / rate + FACE_SECONDS
+
         pass_flops, per_step = self.footprint.trace(sampling.size).pass_flops, self.policy.passes_per_step
-        per_update = config.groups_per_update
         idle_share = 1 - per_update / (self.ranks * math.ceil(per_update / self.ranks))
-        training = config.epochs * sampling.groups * work.passes_per_group / (1 - idle_share)
-        preparing = work.stored_images * sampling.steps * per_step
+        fresh = sampling.group_size * image_seconds(sampling.size, 0, 3 if work.trains_through_decoder else 1)
+        group = work.passes_per_group * pass_flops / rate + encoding + fresh * (not work.stored_images)
+        training = config.epochs * sampling.groups * group / (1 - idle_share)
+        preparing = work.stored_images * image_seconds(sampling.size, sampling.steps * per_step)
         evaluated = _validations(config) * evaluation.validation_pictures + 2 * evaluation.test_pictures
-        evaluating = evaluated * evaluation.steps * per_step * self.footprint.trace(evaluation.size).pass_flops
-        hours = ((preparing + training) * pass_flops + evaluating) / ASSUMED_FLOPS / self.ranks / 3600
+        each = image_seconds(evaluation.size, evaluation.steps * per_step) + encoding / evaluation.micro_batch
+        hours = (preparing + training + evaluated * each) / self.ranks / 3600
         return Cost(work.passes_per_image, pass_flops, idle_share, hours)
 
     def _latent_bytes(self, config: Config) -> int:

@@ -60,9 +60,11 @@ def check_fits(found: Fit, remedy: str) -> Fit:
 
 
 def budget_bytes(config: Config, device: torch.device) -> float:
-    if config.memory_gb:
-        return config.memory_gb * 1e9
-    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else math.inf
+    """By default, all that other programs leave of the GPU. The plan counts CUDA's own share itself."""
+    if config.memory_gb or device.type != "cuda":
+        return (config.memory_gb or math.inf) * 1e9
+    free, total = torch.cuda.mem_get_info(device)
+    return min(free + torch.cuda.memory_reserved(device) + CONTEXT_BYTES, total)
 
 
 def claim_budget(config: Config, ranks: Ranks) -> float:

@@ -1,14 +1,22 @@
 """An objective says where sampling explores, which examples a scored group yields, and what each costs."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from torch import Tensor
 
+from disco_core.faces import Faces
 from training.policies.rollout import Exploration, Rollout
 
 Example = TypeVar("Example")
+
+
+class Scores(NamedTuple):
+    rewards: np.ndarray  # for each image one, or one per aspect
+    metrics: dict[str, float]
+    faces: Sequence[Faces] = ()
+    face_rewards: np.ndarray | float = 0  # the part of the rewards that the faces' similarities give
 
 
 class Objective(Protocol[Example]):
@@ -16,7 +24,7 @@ class Objective(Protocol[Example]):
         """Choose the steps of a group's rollouts that get noise."""
 
     def examples(
-        self, rollouts: Sequence[Rollout], rewards: np.ndarray, rng: np.random.Generator
+        self, rollouts: Sequence[Rollout], scores: Scores, rng: np.random.Generator
     ) -> list[tuple[float, Example]]:
         """Return what to learn from one group: batches, each with its share of the group."""
 

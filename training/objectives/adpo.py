@@ -16,6 +16,7 @@ from training.policies import Policy
 from training.policies.adapter import Adapter
 from training.policies.rollout import NO_EXPLORATION, Exploration, Rollout
 
+from . import Scores
 from .denoising import Denoising, denoising_error
 
 
@@ -38,10 +39,10 @@ class Adpo:
         return NO_EXPLORATION
 
     def examples(
-        self, rollouts: Sequence[Rollout], rewards: np.ndarray, rng: np.random.Generator
+        self, rollouts: Sequence[Rollout], scores: Scores, rng: np.random.Generator
     ) -> list[tuple[float, Example]]:
         """The group is a winner and a loser, and each has a reward per aspect."""
-        (rollout,), (winner, loser), levels = rollouts, rewards, self.config.noise_levels
+        (rollout,), (winner, loser), levels = rollouts, scores.rewards, self.config.noise_levels
         sigma = rollout.final.new_tensor(rng.choice(rollout.sigmas[:-1], levels))
         noise = torch.randn(levels, *rollout.final.shape[1:], generator=torch_generator(rng)).to(rollout.final)
         clean = rollout.final.repeat_interleave(levels, dim=0)

@@ -14,6 +14,8 @@ from training.policies.adapter import Adapter
 from training.policies.flow import Transition, sde_step
 from training.policies.rollout import Exploration, Rollout, SdeStep
 
+from . import Scores
+
 
 class Example(NamedTuple):
     rollout: Rollout
@@ -40,35 +42,34 @@ class Grpo:
         return Exploration(noisy, self.config.noise)
 
     def examples(
-        self, rollouts: Sequence[Rollout], rewards: np.ndarray, rng: np.random.Generator
+        self, rollouts: Sequence[Rollout], scores: Scores, rng: np.random.Generator
     ) -> list[tuple[float, Example]]:
-        credit = torch.from_numpy(advantages(rewards)).to(rollouts[0].final)
+        credit = torch.from_numpy(advantages(scores.rewards)).to(rollouts[0].final)
         batches = credit.split([len(rollout.final) for rollout in rollouts])
         return [
-            (len(advantage) / len(rewards) / len(rollout.sde_steps), Example(rollout, sde, advantage))
+            (len(advantage) / len(credit) / len(rollout.sde_steps), Example(rollout, sde, advantage))
             for rollout, advantage in zip(rollouts, batches, strict=True)
             for sde in rollout.sde_steps
         ]
 
     def losses(self, example: Example) -> dict[str, Tensor]:
         rollout, sde, advantage = example
-        clip = self.config.clip
-        with self.adapter.disabled():
-            reference = self.recompute_transition(rollout, sde)
+        clip, reference = self.config.clip, None
+        if self.config.kl_weight:
+            with self.adapter.disabled():
+                reference = self.recompute_transition(rollout, sde)
         transition = self.recompute_transition(rollout, sde)
         ratio = (transition.log_prob(sde.next_latents) - sde.log_prob).exp()
         surrogate = torch.maximum(-advantage * ratio, -advantage * ratio.clamp(1 - clip, 1 + clip))
+        ratios = {"ratio_error": (ratio - 1).abs(), "clip_fraction": ((ratio - 1).abs() > clip).float()}
+        if reference is None:
+            return {"loss": surrogate, **ratios}
         kl = transition.kl(reference)
-        return {
-            "loss": surrogate + self.config.kl_weight * kl,
-            "kl": kl,
-            "ratio_error": (ratio - 1).abs(),
-            "clip_fraction": ((ratio - 1).abs() > clip).float(),
-        }
+        return {"loss": surrogate + self.config.kl_weight * kl, "kl": kl, **ratios}
 
     def passes(self, steps: int, group_size: int) -> tuple[float, float]:
         trained = self.config.window or steps - 1
-        return trained, trained
+        return trained * bool(self.config.kl_weight), trained
 
     def recompute_transition(self, rollout: Rollout, sde: SdeStep) -> Transition:
         velocity = self.policy.velocity(sde.start, rollout.sigmas[sde.step], rollout.condition)

@@ -11,6 +11,7 @@ from training.common.randomness import torch_generator
 from training.policies import Policy
 from training.policies.rollout import NO_EXPLORATION, Exploration, Rollout
 
+from . import Scores
 from .denoising import Denoising, denoising_error
 
 
@@ -22,11 +23,11 @@ class Sft:
         return NO_EXPLORATION
 
     def examples(
-        self, rollouts: Sequence[Rollout], rewards: np.ndarray, rng: np.random.Generator
+        self, rollouts: Sequence[Rollout], scores: Scores, rng: np.random.Generator
     ) -> list[tuple[float, Denoising]]:
         """The winner, noised afresh to each level of the schedule."""
         first = rollouts[0]
-        best = torch.cat([rollout.final for rollout in rollouts])[int(rewards.argmax())]
+        best = torch.cat([rollout.final for rollout in rollouts])[int(scores.rewards.argmax())]
         sigmas = best.new_tensor(first.sigmas[:-1])
         noises = torch.randn(len(sigmas), *best.shape, generator=torch_generator(rng)).to(best)
         return [

@@ -10,7 +10,8 @@ from training.config.schema import ModelConfig
 from training.config.sizes import Size
 from training.prompts import Prompt, generate_prompts
 
-# Encoded prompts, which only their policy looks into. One prompt serves a batch of any size.
+# Encoded prompts, which only their policy looks into. Each value has an entry for each prompt.
+# One prompt serves a batch of any size.
 Condition = dict[str, Any]
 
 
@@ -41,6 +42,9 @@ class Policy(Protocol):
     def velocity(self, latents: Tensor, sigma: float | Tensor, condition: Condition, guided: bool = True) -> Tensor:
         """The prediction of noise minus image, in float32. `sigma` is one level, or one per sample."""
 
+    def pixels(self, latents: Tensor) -> Tensor:
+        """[batch, height, width, 3] floats from 0 to 1, with gradients. The cartoons have only uint8."""
+
     def decode(self, latents: Tensor) -> Tensor:
         """[batch, height, width, 3] uint8."""
 
@@ -53,6 +57,7 @@ class ModelSkeleton(NamedTuple):
     missing_bytes: int  # still to download
     text_bytes: int = 0  # the text encoders' part of other_bytes
     decoding_bytes_per_pixel: int = 0
+    decoding_flops_per_pixel: float = 0
 
 
 @dataclass(frozen=True)
@@ -63,3 +68,4 @@ class Family:
     download: Callable[[ModelConfig], object]
     load: Callable[[ModelConfig, torch.device], Policy]  # the transformer may stay on the CPU until it is placed
     prompts: Callable[[Literal["train", "test"]], list[Prompt]] = generate_prompts  # where the user gives none
+    published: Callable[[ModelConfig], ModelSkeleton] | None = None  # the preset's model, from its shapes alone

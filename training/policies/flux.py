@@ -12,8 +12,8 @@ from training.config.schema import ModelConfig
 from training.prompts import Prompt
 
 from . import pipelines
-from .autoencoder import pixels_per_token, vae_decoder
-from .base import Condition, Family, ModelSkeleton
+from .autoencoder import FLUX_VAE, pixels_per_token, vae_decoder
+from .base import Condition, Family
 from .latent import TEXT, LatentPolicy
 
 LORA_TARGETS = (
@@ -41,10 +41,6 @@ class FluxPolicy(LatentPolicy):
         )[0].view_as(latents)
 
 
-def skeleton(config: ModelConfig) -> ModelSkeleton:
-    return pipelines.skeleton(config, "FluxPipeline", FluxTransformer2DModel, AutoencoderKL, without_text)
-
-
 def load(config: ModelConfig, device: torch.device) -> FluxPolicy:
     pipeline = pipelines.load(config, device)
 
@@ -62,7 +58,9 @@ def without_text(parts: pipelines.Components, config: ModelConfig) -> FluxPolicy
         TEXT: torch.ones(1, config.text_tokens, shapes.joint_attention_dim),
         "pooled_projections": torch.ones(1, shapes.pooled_projection_dim),
     }
-    return _policy(parts, config, lambda prompts: condition)
+    return _policy(
+        parts, config, lambda prompts: {name: torch.cat([value] * len(prompts)) for name, value in condition.items()}
+    )
 
 
 def _policy(parts: Any, config: ModelConfig, text_encoder: Callable[[Sequence[Prompt]], Condition]) -> FluxPolicy:
@@ -70,4 +68,13 @@ def _policy(parts: Any, config: ModelConfig, text_encoder: Callable[[Sequence[Pr
     return FluxPolicy(parts.transformer, parts.scheduler, text_encoder, decoder, unit, config.guidance)
 
 
-FAMILY = Family(skeleton, pipelines.fetch, load)
+ARCHITECTURE = pipelines.Architecture(
+    "FluxPipeline",
+    FluxTransformer2DModel,
+    AutoencoderKL,
+    without_text,
+    {"guidance_embeds": True},
+    FLUX_VAE,
+    text_bytes=9_770_000_000,  # T5-XXL's encoder and CLIP-L's
+)
+FAMILY = Family(ARCHITECTURE.skeleton, pipelines.fetch, load, published=ARCHITECTURE.published_skeleton)

@@ -19,7 +19,7 @@ from training.config.schema import ModelConfig
 from training.prompts import Prompt
 
 from . import pipelines
-from .autoencoder import packed, pixels_per_token, vae_decoder
+from .autoencoder import FLUX_VAE_BLOCKS, packed, pixels_per_token, vae_decoder
 from .base import Condition, Family, ModelSkeleton
 from .latent import TEXT, LatentPolicy
 
@@ -84,7 +84,7 @@ class KleinPolicy(LatentPolicy):
 
 
 def skeleton(config: ModelConfig) -> ModelSkeleton:
-    found = pipelines.skeleton(config, "Flux2KleinPipeline", Flux2Transformer2DModel, AutoencoderKLFlux2, without_text)
+    found = ARCHITECTURE.skeleton(config)
     if config.guidance > 1 and pipelines.model_index(config.source).get("is_distilled"):
         raise DiscoError(
             f"{config.source} is step-distilled, and takes no guidance above 1. "
@@ -105,7 +105,7 @@ def load(config: ModelConfig, device: torch.device) -> KleinPolicy:
 
 def without_text(parts: pipelines.Components, config: ModelConfig) -> KleinPolicy:
     text = torch.ones(1, config.text_tokens, parts.transformer.config.joint_attention_dim)
-    return _policy(parts, config, lambda prompts: {TEXT: text})
+    return _policy(parts, config, lambda prompts: {TEXT: text.expand(len(prompts), -1, -1)})
 
 
 def _policy(parts: Any, config: ModelConfig, text_encoder: Callable[[Sequence[Prompt]], Condition]) -> KleinPolicy:
@@ -139,4 +139,19 @@ def _reference_pixels(path: Path, size: int, unit: int) -> Tensor:
     return 2 * to_tensor(picture)[None] - 1
 
 
-FAMILY = Family(skeleton, pipelines.fetch, load)
+ARCHITECTURE = pipelines.Architecture(
+    "Flux2KleinPipeline",
+    Flux2Transformer2DModel,
+    AutoencoderKLFlux2,
+    without_text,
+    {
+        "num_layers": 5,
+        "num_single_layers": 20,
+        "num_attention_heads": 24,
+        "joint_attention_dim": 7680,
+        "guidance_embeds": False,
+    },
+    FLUX_VAE_BLOCKS,
+    pipelines.QWEN3_4B_BYTES,
+)
+FAMILY = Family(skeleton, pipelines.fetch, load, published=ARCHITECTURE.published_skeleton)

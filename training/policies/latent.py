@@ -13,6 +13,7 @@ from diffusers import FlowMatchEulerDiscreteScheduler
 from torch import Generator, Tensor
 
 from disco_core.errors import DiscoError
+from disco_core.images import to_rgb8
 from training.config.schema import ModelConfig
 from training.config.sizes import Size, width_and_height
 from training.prompts import Prompt
@@ -99,9 +100,12 @@ class LatentPolicy(ABC):
         velocity = unguided + self.guidance_scale * (prompted[0] - unguided) if prompted else unguided
         return velocity.to(latents.device)
 
+    def pixels(self, latents: Tensor) -> Tensor:
+        return self.decoder(latents.to(self.device))
+
     @torch.no_grad()
     def decode(self, latents: Tensor) -> Tensor:
-        return self.decoder(latents.to(self.device))
+        return torch.stack(list(map(to_rgb8, self.pixels(latents))))
 
     @cached_property
     def _no_text(self) -> Condition:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,10 +17,11 @@ from disco_core.hub import file_sizes, model_folder
 from training.config.schema import ModelConfig
 from training.prompts import Prompt
 
-from .autoencoder import decoding_bytes_per_pixel
+from .autoencoder import decoding_bytes_per_pixel, decoding_flops_per_pixel
 from .base import ModelSkeleton, Policy
 
 DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
+QWEN3_4B_BYTES = 8_050_000_000
 
 # The root of a FLUX repository holds every weight a second time, in single files.
 _SETTINGS = ["model_index.json", "*/*.json", "*/*.jinja", "*/*.txt", "*/*.model"]
@@ -40,28 +42,37 @@ class Components(NamedTuple):
     scheduler: Any = None
 
 
-def skeleton(
-    config: ModelConfig,
-    pipeline_class: str,
-    transformer_class: Any,
-    vae_class: Any,
-    without_text: Callable[[Components, ModelConfig], Policy],
-) -> ModelSkeleton:
-    """`without_text` makes the family's policy, with a stand-in of the right shape for every prompt's text."""
-    found, dtype = survey(config.source, pipeline_class), DTYPES[config.precision]
-    with torch.device("meta"):
-        networks = (
-            transformer_class.from_config(found.configs["transformer"]),
-            vae_class.from_config(found.configs["vae"]),
-        )
-    transformer, vae = (torch.nn.Module.to(network, dtype) for network in networks)  # diffusers' `to` warns needlessly
-    policy = without_text(Components(transformer, vae), config)
-    return skeleton_of(policy, vae, found.text_bytes * dtype.itemsize // 2, found.missing_bytes)
+@dataclass(frozen=True)
+class Architecture:
+    """A family's classes, and its published model's shapes where they differ from those classes' defaults."""
 
+    pipeline_class: str
+    transformer_class: Any
+    vae_class: Any
+    without_text: Callable[[Components, ModelConfig], Policy]  # with a stand-in of the right shape for every prompt
+    transformer_shapes: dict[str, Any]
+    vae_shapes: dict[str, Any]
+    text_bytes: int
 
-def skeleton_of(policy: Policy, vae: Any, text_bytes: int, missing_bytes: int = 0) -> ModelSkeleton:
-    vae_bytes = sum(weight.nbytes for weight in vae.parameters())
-    return ModelSkeleton(policy, text_bytes + vae_bytes, missing_bytes, text_bytes, decoding_bytes_per_pixel(vae))
+    def skeleton(self, config: ModelConfig) -> ModelSkeleton:
+        return self._skeleton(config, survey(config.source, self.pipeline_class))
+
+    def published_skeleton(self, config: ModelConfig) -> ModelSkeleton:
+        configs = {"transformer": self.transformer_shapes, "vae": self.vae_shapes}
+        return self._skeleton(config, Survey(configs, self.text_bytes, missing_bytes=0))
+
+    def _skeleton(self, config: ModelConfig, found: Survey) -> ModelSkeleton:
+        with torch.device("meta"):
+            networks = (
+                self.transformer_class.from_config(found.configs["transformer"]),
+                self.vae_class.from_config(found.configs["vae"]),
+            )
+        dtype = DTYPES[config.precision]
+        transformer, vae = (torch.nn.Module.to(each, dtype) for each in networks)  # diffusers' `to` warns needlessly
+        text_bytes, vae_bytes = found.text_bytes * dtype.itemsize // 2, sum(each.nbytes for each in vae.parameters())
+        decoding = decoding_bytes_per_pixel(vae), decoding_flops_per_pixel(vae)
+        policy = self.without_text(Components(transformer, vae), config)
+        return ModelSkeleton(policy, text_bytes + vae_bytes, found.missing_bytes, text_bytes, *decoding)
 
 
 def model_index(source: str) -> dict[str, Any]:

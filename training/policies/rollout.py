@@ -1,7 +1,7 @@
 """Sampling from a policy, with noise on chosen steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
@@ -17,6 +17,7 @@ from .flow import ode_step, sde_step
 class Exploration(NamedTuple):
     steps: range
     noise: float
+    kept: Sequence[int] = ()  # the steps whose starting latents are wanted
 
 
 NO_EXPLORATION = Exploration(range(0), 0.0)
@@ -39,6 +40,7 @@ class Rollout:
     sigmas: Sequence[float]
     sde_steps: list[SdeStep]
     final: Tensor
+    kept: dict[int, Tensor] = field(default_factory=dict)  # the latents that a step started from
 
 
 def roll_out(
@@ -52,8 +54,10 @@ def roll_out(
     """One sample per generator. With no exploration, this is the model's own pipeline."""
     sigmas = policy.sigmas(size, steps)
     latents = policy.noise(size, generators)
-    sde_steps = []
+    sde_steps, kept = [], {}
     for step in range(steps):
+        if step in exploration.kept:
+            kept[step] = latents
         # A step that will be trained on runs as it will then: with gradients off, other kernels may round otherwise.
         with torch.set_grad_enabled(step in exploration.steps):
             velocity = policy.velocity(latents, sigmas[step], condition).detach()
@@ -64,7 +68,7 @@ def roll_out(
             latents = next_latents
         else:
             latents = ode_step(latents, velocity, sigmas, step)
-    return Rollout(condition, sigmas, sde_steps, latents)
+    return Rollout(condition, sigmas, sde_steps, latents, kept)
 
 
 def generate_images(policy: Policy, prompts: Sequence[Prompt], seeds: Sequence[int], size: Size, steps: int) -> Tensor:

@@ -76,9 +76,14 @@ def encode_maps(weights: Mapping[str, Tensor], pictures: Tensor) -> Tensor:
 
 def decode(weights: Mapping[str, Tensor], grids: Tensor) -> Tensor:
     """Turn [batch, rows, columns, 128] tokens into [batch, height, width, 3] uint8 images."""
+    return (pixels(weights, grids) * 255).round().byte()
+
+
+def pixels(weights: Mapping[str, Tensor], grids: Tensor) -> Tensor:
+    """Do as `decode`, but give floats from 0 to 1."""
     # One at a time, which fits a CPU's cache, and keeps an image the same whatever batch it is in.
-    pixels = torch.cat([decode_maps(weights, latents) for latents in unpacked(grids.float()).split(1)])
-    return (pixels.nan_to_num().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)
+    images = torch.cat([decode_maps(weights, latents) for latents in unpacked(grids.float()).split(1)])
+    return images.nan_to_num().clamp(0, 1).permute(0, 2, 3, 1)
 
 
 def decode_maps(weights: Mapping[str, Tensor], latents: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from training.config.schema import ModelConfig
 from training.prompts import Prompt
 
 from . import pipelines
-from .autoencoder import PATCH, packed, pixels_per_token, unpacked, vae_decoder
-from .base import Condition, Family, ModelSkeleton
+from .autoencoder import FLUX_VAE, PATCH, packed, pixels_per_token, unpacked, vae_decoder
+from .base import Condition, Family
 from .latent import TEXT, LatentPolicy
 
 LORA_TARGETS = (
@@ -40,10 +40,6 @@ class ZImagePolicy(LatentPolicy):
         captions = condition[TEXT] * (len(clips) // len(condition[TEXT]))
         towards_picture = self.transformer(clips, (1000 - timesteps) / 1000, captions, return_dict=False)[0]
         return -packed(torch.stack(towards_picture).squeeze(2)).permute(0, 2, 3, 1)
-
-
-def skeleton(config: ModelConfig) -> ModelSkeleton:
-    return pipelines.skeleton(config, "ZImagePipeline", ZImageTransformer2DModel, AutoencoderKL, without_text)
 
 
 def load(config: ModelConfig, device: torch.device) -> ZImagePolicy:
@@ -73,4 +69,7 @@ def _policy(parts: Any, config: ModelConfig, text_encoder: Callable[[Sequence[Pr
     return ZImagePolicy(parts.transformer, parts.scheduler, text_encoder, decoder, unit, config.guidance)
 
 
-FAMILY = Family(skeleton, pipelines.fetch, load)
+ARCHITECTURE = pipelines.Architecture(
+    "ZImagePipeline", ZImageTransformer2DModel, AutoencoderKL, without_text, {}, FLUX_VAE, pipelines.QWEN3_4B_BYTES
+)
+FAMILY = Family(ARCHITECTURE.skeleton, pipelines.fetch, load, published=ARCHITECTURE.published_skeleton)

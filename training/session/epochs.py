@@ -1,6 +1,7 @@
 """One stretch of a run on one rank: resume or begin, train, and finish or save on the way out."""
 
 import json
+import math
 import time
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
@@ -97,10 +98,12 @@ class Session:
         return row
 
     def _best_epoch(self, history: Sequence[Row]) -> int:
-        """Return the trained epoch that validated best, and the latest among equals. It is 0 until there is one."""
-        validated = [row for row in history[1:] if "eval" in row]
-        scores = [(self.task.checkpoint_score(row["eval"], history[0]), row["epoch"]) for row in validated]
-        return max(scores, default=(0, 0))[1]
+        """Return the latest trained epoch that validated within chance of the best. It is 0 until there is one."""
+        validated = {row["epoch"]: row["eval"] for row in history[1:] if "eval" in row}
+        scores = {epoch: self.task.checkpoint_score(metrics, history[0]) for epoch, metrics in validated.items()}
+        top = max(scores, key=scores.__getitem__, default=0)
+        least = scores[top] - self.task.checkpoint_error(validated[top]) if top else 0
+        return max((epoch for epoch, score in scores.items() if score >= least > -math.inf), default=0)
 
     def _save_is_due(self) -> bool:
         waited = time.monotonic() - self.saved_at >= 60 * self.config.checkpoints.minutes
@@ -115,6 +118,11 @@ class Session:
         self.ranks.wait()  # for the main rank's last checkpoint
         history, kept = self.snapshot.history, {0, *self.folder.saved_epochs()}  # a user may have deleted the best
         best = self._best_epoch([row for row in history if row["epoch"] in kept])
+        if not best:
+            raise DiscoError(
+                f"Every checkpoint damages more faces than the base model, so none is exported. "
+                f"See {self.folder.report}. Lower the learning rate or raise the KL weight, in another --output."
+            )
         weights = load_checkpoint(self.folder.checkpoint(best)).tensors[EMA]
         if self.ranks.is_main:
             base_model = public_name(self.config.model.source)

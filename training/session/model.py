@@ -61,4 +61,5 @@ def load_model(config: ModelConfig, device: torch.device) -> tuple[Policy, str]:
 def compile_blocks(policy: Policy) -> None:
     """One graph serves all blocks of a kind, but each batch shape, gradient mode and adapter state needs its own."""
     torch._dynamo.config.recompile_limit = 64
+    torch._dynamo.config.suppress_errors = True  # a machine without Triton or a C compiler runs as it is
     policy.transformer.compile_repeated_blocks(dynamic=False)

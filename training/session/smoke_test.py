@@ -13,6 +13,7 @@ from training.trainer.averager import MetricAverager
 from training.trainer.loop import Trainer
 
 RATIO_TOLERANCE = 1e-5  # a tenth of the paper's clip range
+TRIAL_WEIGHT = 1e-3
 MEMORY_SHARE = 0.85  # of the budget. The rest is for Adam's moments, an epoch's latents and fragmentation.
 
 
@@ -53,8 +54,12 @@ def _fit_on_the_gpu(trainer: Trainer, prompt: Prompt) -> MetricAverager:
 def _one_batch(trainer: Trainer, prompt: Prompt) -> MetricAverager | None:
     """Return the batch's metrics, or None if it runs out of memory."""
     sampling, averager = trainer.config.sampling, MetricAverager(trainer.ranks)
+    weights = trainer.learner.weights
     try:
-        trainer.accumulate([trainer.source.trial(prompt, min(sampling.micro_batch, sampling.group_size))], 1, averager)
+        # A fresh LoRA adds exactly 0, which would hide any difference in how its own layers round.
+        with trainer.learner.using(weights + TRIAL_WEIGHT * (weights == 0)):
+            group = trainer.source.trial(prompt, min(sampling.micro_batch, sampling.group_size))
+            trainer.accumulate([group], 1, averager)
     except torch.OutOfMemoryError:
         trainer.source.sampler.abandon()
         return None

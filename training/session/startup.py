@@ -86,7 +86,7 @@ def start(config: Config, ranks: Ranks) -> LoadedRun:
     return load(plan, ranks)
 
 
-def make_plan(config: Config, say: Say = keep_quiet) -> Plan:
+def make_plan(config: Config, say: Say = keep_quiet, skeleton: ModelSkeleton | None = None) -> Plan:
     say("config", f"{config.preset}, recipe {config.recipe}, {config.epochs} epochs, into {config.folder}")
     task, built_in = make_task(config), FAMILIES[config.model.family].prompts
     prompts = _read_prompts(config.prompts.file) if config.prompts.file else built_in("train")
@@ -94,7 +94,7 @@ def make_plan(config: Config, say: Say = keep_quiet) -> Plan:
     task.check(prompts + evaluation)
     lora = read_lora(find_lora(config.lora.start_from)) if config.lora.start_from else {}
     references = checked_contents(prompts + evaluation)
-    plan = Plan(config, task, check_model(config), prompts, evaluation, references, lora)
+    plan = Plan(config, task, skeleton or check_model(config), prompts, evaluation, references, lora)
     if references and not plan.skeleton.policy.takes_references:
         raise DiscoError(
             f'The prompts have "references", but {config.preset} draws from text alone. '
@@ -113,7 +113,19 @@ def make_plan(config: Config, say: Say = keep_quiet) -> Plan:
 def check_plan(
     plan: Plan, device: torch.device, ranks: int, budget: float, say: Say, wait: bool
 ) -> tuple[Plan, Estimator]:
-    """Check the LoRA, the scorers, the VRAM and the disk. Return the plan with the savings that it needs."""
+    """Check the scorers, the LoRA, the VRAM and the disk. Return the plan with the savings that it needs."""
+    for spec in plan.task.scorer_specs:
+        say(spec.topic, spec.check(device, wait))
+    plan.task.check_references(list(plan.references), device)
+    config, estimator = fit_plan(plan, ranks, budget, say)
+    used = sum(file.stat().st_size for file in config.folder.glob("*/**/*.safetensors"))
+    say("disk", _check_room(config.folder, max(estimator.disk_bytes(config) - used, 0)))
+    if plan.skeleton.missing_bytes:
+        say("disk", _check_room(Path(HF_HUB_CACHE), plan.skeleton.missing_bytes))
+    return replace(plan, config=config), estimator
+
+
+def fit_plan(plan: Plan, ranks: int, budget: float, say: Say) -> tuple[Config, Estimator]:
     config, task = _with_saved_quantisation(plan.config), plan.task
     prompt = heaviest(plan.prompts + plan.evaluation_prompts, config.model.reference_size)
     estimator = Estimator(Footprint(plan.skeleton, prompt), config.lora, task.workload, ranks)
@@ -121,19 +133,12 @@ def check_plan(
     say("LoRA", f"{len(estimator.adapter.layers)} modules, {estimator.adapter.size:,} parameters")
     scorer_bytes: Counter[str] = Counter()
     for spec in task.scorer_specs:
-        say(spec.topic, spec.check(device, wait))
         scorer_bytes[spec.topic] += round(spec.gpu_bytes())
-    task.check_references(list(plan.references), device)
     remedy = (
         "Take the quality model off the GPU with --quality.servers, choose --quality.model hpsv2.1, "
         "serve the judge or critic, or lower --lora.rank, --evaluation.size or --model.reference-size."
     )
-    config = fit_model(config, lambda variant: estimator.memory_use(variant, scorer_bytes), budget, remedy, say)
-    used = sum(file.stat().st_size for file in config.folder.glob("*/**/*.safetensors"))
-    say("disk", _check_room(config.folder, max(estimator.disk_bytes(config) - used, 0)))
-    if plan.skeleton.missing_bytes:
-        say("disk", _check_room(Path(HF_HUB_CACHE), plan.skeleton.missing_bytes))
-    return replace(plan, config=config), estimator
+    return fit_model(config, lambda each: estimator.memory_use(each, scorer_bytes), budget, remedy, say), estimator
 
 
 def fetch(plan: Plan) -> None:
@@ -155,7 +160,7 @@ def load(plan: Plan, ranks: Ranks) -> LoadedRun:
         **({Source.QUANTISATION: "nf4"} if config.model.quantised else {}),
     }
     adapter = Adapter(policy.transformer, policy.lora_targets, config.lora)
-    if config.model.compile:
+    if config.model.compile and ranks.device.type == "cuda" and not config.model.quantised:
         compile_blocks(policy)
     generator = torch_generator(numpy_generator(config.seed, Stream.ADAPTER))
     weights = adapter.starting_weights(generator, plan.starting_lora)

@@ -4,9 +4,10 @@ from training.config.schema import Config
 
 from .adpo import AdpoTask
 from .base import Task
-from .disco import DiscoTask, SftTask
+from .disco import DirectTask, DiscoTask, SftTask
 
-TASKS: dict[str, type[Task]] = {"grpo": DiscoTask, "sft": SftTask, "adpo": AdpoTask}  # by `--objective`
+# By `--objective`.
+TASKS: dict[str, type[Task]] = {"grpo": DiscoTask, "direct": DirectTask, "sft": SftTask, "adpo": AdpoTask}
 
 
 def make_task(config: Config) -> Task:

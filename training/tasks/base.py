@@ -62,7 +62,11 @@ class Task(ABC):
 
     @abstractmethod
     def checkpoint_score(self, metrics: Mapping[str, float], first: Row) -> float:
-        """Say how good a validation is, given the row of epoch 0. The highest is exported."""
+        """Say how good a validation is, given the row of epoch 0. Minus infinity rules it out."""
+
+    def checkpoint_error(self, metrics: Mapping[str, float]) -> float:
+        """Say how far chance moves that score. The latest checkpoint within this of the highest is exported."""
+        return 0
 
     def check_progress(self, history: Sequence[Row]) -> str | None:
         """Raise if the run cannot learn. Return a warning if it may not be learning."""
@@ -72,6 +76,7 @@ class Task(ABC):
         """Count the work of a run on fresh groups. `config` is the task's own, with some savings of memory."""
         sampling, objective = config.sampling, self.objective(policy, adapter)
         plain, trained = objective.passes(sampling.steps, sampling.group_size)
+        exploration = objective.exploration(sampling.steps, np.random.default_rng(0))
         # A frozen base has no weight gradients, so its backward pass costs one forward. Checkpointing adds another.
         learning = plain + trained * (2 + bool(config.model.gradient_checkpointing))
         passes = policy.passes_per_step * (sampling.steps + learning)
@@ -79,5 +84,5 @@ class Task(ABC):
             passes_per_image=passes,
             passes_per_group=sampling.group_size * passes,
             learning_batch=min(sampling.micro_batch, sampling.group_size),
-            noisy_steps=len(objective.exploration(sampling.steps, np.random.default_rng(0)).steps),
+            kept_steps=len(exploration.steps) + len(exploration.kept),
         )

@@ -1,5 +1,6 @@
 """DisCo (Borse et al., arXiv:2510.01399): the right number of different people, learned from fresh groups."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from itertools import takewhile
@@ -13,13 +14,18 @@ from torch import Tensor
 from disco_core.clothing import ClothingEmbedder
 from disco_core.errors import DiscoError
 from disco_core.faces import FaceAnalyser, Faces
+from disco_core.headcount import HeadCount
 from disco_core.metrics import COUNT, GIS, METRIC_TITLES, UNIQUE, set_metrics
 from disco_core.quality import QualityScorer
 from disco_core.rewards import RewardWeights, clothing_terms, face_terms, total_reward
 from disco_core.similarity import clusters, max_similarity
+from disco_core.verdict import judge
 from training.common.randomness import Stream, numpy_generator
-from training.config.schema import QualityConfig, RewardConfig
-from training.objectives import Objective
+from training.config.schema import Config, QualityConfig, RewardConfig
+from training.memory.estimate import Workload
+from training.objectives import Objective, Scores
+from training.objectives.direct import Direct
+from training.objectives.face_loss import FaceLoss
 from training.objectives.grpo import Grpo
 from training.objectives.sft import Sft
 from training.output.checkpoint import Row, Source
@@ -29,22 +35,24 @@ from training.policies.adapter import Adapter
 from training.prompts import Prompt
 from training.scorers import ClothingSpec, FaceSpec, QualitySpec, ScorerSpec
 from training.trainer.curriculum import Curriculum
-from training.trainer.groups import Group, GroupSource, Sampler, Scores
+from training.trainer.groups import Group, GroupSource, Sampler
 from training.trainer.learner import Learner
 
 from .base import Scorers, Task
 
 MOST_IMAGES_WITHOUT_A_FACE = 200  # in a row, over whole epochs
+PASSED, DAMAGED = "passed", "with_damage"
+TITLES = METRIC_TITLES | {PASSED: "Passed", DAMAGED: "With a damaged face"}
 TERMS = [term.name for term in fields(RewardWeights)]
 PANELS = {
-    "Validation, %": [f"eval.{name}" for name in METRIC_TITLES],
+    "Validation, %": [f"eval.{name}" for name in TITLES],
     "Reward terms": [f"reward/{term}" for term in TERMS],
     "Weighted spread within a group": [f"spread/{term}" for term in TERMS],
     "Validation quality": ["eval.quality"],
     "KL from the base model": ["kl"],
     "Gradient norm": ["gradient_norm"],
 }
-SHORT_NAMES = dict(zip(METRIC_TITLES, ("count", "UFA", "GIS"), strict=True))
+SHORT_NAMES = {COUNT: "count", UNIQUE: "UFA", GIS: "GIS", DAMAGED: "damaged"}
 
 
 @dataclass
@@ -59,7 +67,10 @@ class GroupScorer:
     def __call__(self, images: Tensor, prompt: Prompt) -> Scores:
         config, group, people = self.config, self.faces(images), [prompt.people] * len(images)
         diversity = config.aggregation, config.group_term
-        terms = face_terms(images, group, people, *diversity, config.discount_missing, config.grain_penalty)
+        terms = face_terms(
+            images, group, people, *diversity, config.discount_missing, config.grain_penalty, config.damage_penalty
+        )
+        face_rewards = total_reward({name: terms[name] for name in ("intra", "group")}, config.weights)
         if self.clothing:
             terms |= clothing_terms(list(map(self.clothing, images, group)), people, *diversity)
         if self.quality:
@@ -70,12 +81,12 @@ class GroupScorer:
             # Only differences within a group teach, so the weighted standard deviation is a term's real say.
             std = total_reward({name: values}, config.weights).std()
             metrics |= {f"reward/{name}": values.mean(), f"spread/{name}": std}
-        return Scores(rewards, metrics)
+        return Scores(rewards, metrics, group, face_rewards)
 
 
 @dataclass
 class GroupEvalScorer:
-    """Gives the paper's three metrics, and the mean quality."""
+    """Gives the paper's three metrics, the percent of images that pass and that are damaged, and the mean quality."""
 
     faces: FaceAnalyser
     quality: QualityScorer | None
@@ -87,6 +98,9 @@ class GroupEvalScorer:
     def summarise(self, measurements: Sequence[tuple[Faces, float]], prompts: Sequence[Prompt]) -> dict[str, float]:
         found, scores = zip(*measurements, strict=True)
         metrics = set_metrics(found, [prompt.people for prompt in prompts])
+        verdicts = [judge(faces, HeadCount(prompt.people, "")) for faces, prompt in zip(found, prompts, strict=True)]
+        metrics[PASSED] = 100 * fmean(verdict.passed for verdict in verdicts)
+        metrics[DAMAGED] = 100 * fmean(bool(faces.damaged.any()) for faces in found)
         return metrics | ({"quality": fmean(scores)} if self.quality else {})
 
     def caption(self, measurement: tuple[Faces, float], prompt: Prompt) -> dict[str, Any]:
@@ -95,6 +109,7 @@ class GroupEvalScorer:
         return {
             "people": prompt.people,
             "faces": len(faces),
+            "damaged": int(faces.damaged.sum()),
             "max_similarity": max_similarity(faces),
             "duplicates": [faces.boxes[same].round().tolist() for same in duplicates],
         }
@@ -108,9 +123,11 @@ class FreshGroups:
     def prepare(self) -> dict[str, float]:
         return {}
 
-    def group(self, epoch: int, index: int) -> Group:
-        prompt = self.curriculum.draw(epoch, numpy_generator(self.sampler.config.seed, Stream.PROMPT, epoch, index))
-        return self.sampler.sample(prompt, epoch, index)
+    def groups(self, epoch: int, indices: Sequence[int]) -> list[Group]:
+        sampler, seed = self.sampler, self.sampler.config.seed
+        prompts = [self.curriculum.draw(epoch, numpy_generator(seed, Stream.PROMPT, epoch, at)) for at in indices]
+        asked = zip(prompts, indices, sampler.conditions(prompts), strict=True)
+        return [sampler.sample(prompt, epoch, index, condition=condition) for prompt, index, condition in asked]
 
     def trial(self, prompt: Prompt, size: int) -> Group:
         return self.sampler.sample(prompt, 0, 0, size)
@@ -123,7 +140,7 @@ class DiscoTask(Task):
 
     @property
     def layout(self) -> ReportLayout:
-        titles = METRIC_TITLES | {"quality": f"Quality ({self.config.evaluation.quality})"}
+        titles = TITLES | {"quality": f"Quality ({self.config.evaluation.quality})"}
         return ReportLayout("task_disco.html", titles, SHORT_NAMES, PANELS, digits=1, progress="reward")
 
     def check(self, prompts: Sequence[Prompt]) -> None:
@@ -154,10 +171,19 @@ class DiscoTask(Task):
         return FreshGroups(sampler, Curriculum(prompts, self.config.prompts))
 
     def checkpoint_score(self, metrics: Mapping[str, float], first: Row) -> float:
-        """Add the three metrics, less the percent of quality lost. GIS past 100 is extra faces, so it costs."""
+        """Add the three metrics, less the percents of quality lost and of images newly damaged.
+
+        GIS past 100 is extra faces, so it costs. More damage than chance explains rules a checkpoint out.
+        """
+        damaged = first["eval"].get(DAMAGED, 100), metrics.get(DAMAGED, 0)  # the first release measured none
+        if (harm := max(damaged[1] - damaged[0], 0)) > 2 * self._standard_error(*damaged):
+            return -math.inf
         quality, was = metrics.get("quality", 0), first["eval"].get("quality", 0)
         lost = 100 * max(was - quality, 0) / max(abs(was), 1)
-        return metrics[COUNT] + metrics[UNIQUE] - abs(100 - metrics[GIS]) - lost
+        return metrics[COUNT] + metrics[UNIQUE] - abs(100 - metrics[GIS]) - lost - harm
+
+    def checkpoint_error(self, metrics: Mapping[str, float]) -> float:
+        return self._standard_error(metrics[COUNT], metrics[UNIQUE])
 
     def check_progress(self, history: Sequence[Row]) -> str | None:
         """Without faces, only the quality term has anything to say."""
@@ -174,6 +200,10 @@ class DiscoTask(Task):
             raise DiscoError(f"{problem} A run with other ones needs another --output.")
         return problem
 
+    def _standard_error(self, *percents: float) -> float:
+        """Of a sum or difference of these shares of a validation's images."""
+        return math.sqrt(sum(each * (100 - each) for each in percents) / self.config.evaluation.validation_pictures)
+
     @property
     def _clothing(self) -> ClothingSpec | None:
         reward = self.config.reward
@@ -187,6 +217,18 @@ class DiscoTask(Task):
         is_shared = evaluation.quality == reward.model and evaluation.quality_folder in (None, reward.folder)
         both = reward, reward if is_shared else QualityConfig(evaluation.quality, evaluation.quality_folder)
         return [QualitySpec(each) if each.model else None for each in both]
+
+
+class DirectTask(DiscoTask):
+    """Has DisCo's groups and reward, and follows the gradient of its face terms."""
+
+    def objective(self, policy: Policy, adapter: Adapter) -> Objective:
+        config = self.config
+        loss = FaceLoss(config.faces.pack, policy.device, config.reward.weights, config.direct.damage_weight)
+        return Direct(policy, adapter, config.direct, loss)
+
+    def workload(self, config: Config, policy: Policy, adapter: Adapter) -> Workload:
+        return super().workload(config, policy, adapter)._replace(trains_through_decoder=True)
 
 
 class SftTask(DiscoTask):

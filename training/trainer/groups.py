@@ -1,12 +1,12 @@
 """Generate a group of images for one prompt, and score it in the background while the next is generated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import cache, partial
 from queue import SimpleQueue
 from threading import Thread
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -15,16 +15,10 @@ from torch import Tensor
 from training.common import batched
 from training.common.randomness import Stream, numpy_generator, sample_generators
 from training.config.schema import Config
-from training.objectives import Objective
-from training.policies import Policy
+from training.objectives import Objective, Scores
+from training.policies import Condition, Policy
 from training.policies.rollout import Rollout, roll_out
 from training.prompts import Prompt
-
-
-class Scores(NamedTuple):
-    rewards: np.ndarray  # for each image one, or one per aspect
-    metrics: dict[str, float]
-
 
 RewardScorer = Callable[[Tensor, Prompt], Scores]  # takes a group's [batch, height, width, 3] uint8 images
 
@@ -46,13 +40,24 @@ class Sampler:
     scorer: RewardScorer
     _scoring: Future[Scores] | None = None
 
-    def sample(self, prompt: Prompt, epoch: int, index: int, size: int | None = None) -> Group:
+    def conditions(self, prompts: Sequence[Prompt]) -> list[Condition]:
+        """Encode prompts in batches, since a text encoder that is off the GPU is copied to it for each call."""
+        return [
+            {name: values[index : index + 1] for name, values in together.items()}
+            for batch in batched(prompts, self.config.evaluation.micro_batch)
+            for together in [self.policy.encode(batch)]
+            for index in range(len(batch))
+        ]
+
+    def sample(
+        self, prompt: Prompt, epoch: int, index: int, size: int | None = None, condition: Condition | None = None
+    ) -> Group:
         """Generate the group at this place in the run. It has `size` images, or as many as the config says."""
         seed, sampling = self.config.seed, self.config.sampling
         generators = sample_generators(numpy_generator(seed, Stream.NOISE, epoch, index), size or sampling.group_size)
         rng = numpy_generator(seed, Stream.OBJECTIVE, epoch, index)
         exploration = self.objective.exploration(sampling.steps, rng)
-        condition = self.policy.encode([prompt])
+        condition = condition or self.policy.encode([prompt])
         rollouts = [
             roll_out(self.policy, condition, batch, sampling.size, sampling.steps, exploration)
             for batch in batched(generators, sampling.micro_batch)
@@ -103,7 +108,7 @@ class GroupSource(Protocol):
     def prepare(self) -> dict[str, float]:
         """Make whatever the epochs share, and return its metrics."""
 
-    def group(self, epoch: int, index: int) -> Group: ...
+    def groups(self, epoch: int, indices: Sequence[int]) -> list[Group]: ...
 
     def trial(self, prompt: Prompt, size: int) -> Group:
         """Return a group to try every stage on, before anything is prepared."""

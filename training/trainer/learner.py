@@ -59,21 +59,20 @@ class Learner:
     @contextmanager
     def using(self, weights: Tensor) -> Iterator[None]:
         self.adapter.install(weights.to(self.weights.device))
-        yield
-        self.adapter.install(self.weights)
+        try:
+            yield
+        finally:
+            self.adapter.install(self.weights)
 
     def state(self) -> dict[str, Tensor]:
-        """A copy on the CPU, which later updates leave alone. Pinned, since FLUX's is 3 GB an epoch."""
+        """A copy on the CPU, which later updates leave alone."""
         moments = {
             f"{self._prefix(index)}{name}": torch.as_tensor(value)
             for index, state in self.optimizer.state_dict()["state"].items()
             for name, value in state.items()
         }
         tensors = {"weights": self.weights, EMA: self.ema_weights, "skips": torch.tensor(self.skips), **moments}
-        return {
-            name: torch.empty_like(tensor, device="cpu", pin_memory=tensor.is_cuda).copy_(tensor)
-            for name, tensor in tensors.items()
-        }
+        return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
 
     def restore(self, state: dict[str, Tensor]) -> None:
         self.weights.copy_(state["weights"])

@@ -5,7 +5,7 @@ The loop is the same for every algorithm. A task in `tasks/` gives it a source o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 from training.common import batched
 from training.common.ranks import Ranks
@@ -33,19 +33,20 @@ class Trainer:
 
         with averager.timing("epoch"):
             with averager.timing("sample"):
-                batches = [[self.source.group(epoch, index) for index in share] for share in shares]
+                groups = self.source.groups(epoch, list(chain(*shares)))
             with averager.timing("score"):
-                for group in chain(*batches):
+                for group in groups:
                     averager.add(group.scores.result().metrics)
             with averager.timing("learn"):
-                for update, batch in enumerate(batches):
-                    self.accumulate(batch, 1 / per_update, averager)
-                    averager.add(self.learner.step(progress=(epoch + update / len(batches)) / self.config.epochs))
+                waiting = iter(groups)
+                for update, share in enumerate(shares):
+                    self.accumulate(list(islice(waiting, len(share))), 1 / per_update, averager)
+                    averager.add(self.learner.step(progress=(epoch + update / len(shares)) / self.config.epochs))
         return averager.means()
 
     def accumulate(self, groups: Sequence[Group], group_weight: float, averager: MetricAverager) -> None:
         for group in groups:
-            for weight, example in self.objective.examples(group.rollouts, group.scores.result().rewards, group.rng):
+            for weight, example in self.objective.examples(group.rollouts, group.scores.result(), group.rng):
                 losses = self.objective.losses(example)
                 self.learner.accumulate(group_weight * weight * losses["loss"].mean())
                 averager.add({name: values.detach().mean() for name, values in losses.items()}, weight)

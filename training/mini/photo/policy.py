@@ -32,7 +32,7 @@ def new_policy(transformer: Flux2Transformer2DModel, decoder: Callable[[Tensor],
 
 
 def load(config: ModelConfig, device: torch.device) -> KleinPolicy:
-    decoder = partial(taef2.decode, taef2.read_taef2("decoder", config.vae, device))
+    decoder = partial(taef2.pixels, taef2.read_taef2("decoder", config.vae, device))
     return new_policy(load_transformer(new_transformer, BASE_WEIGHTS, config, device), decoder)
 
 

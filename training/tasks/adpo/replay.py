@@ -15,11 +15,12 @@ from disco_core.errors import DiscoError
 from disco_core.files import write_text
 from training.common.randomness import Stream, numpy_generator
 from training.common.ranks import Ranks
+from training.objectives import Scores
 from training.policies import Condition
 from training.policies.adapter import Adapter
 from training.policies.rollout import Rollout
 from training.prompts import Prompt
-from training.trainer.groups import Group, Sampler, Scores
+from training.trainer.groups import Group, Sampler
 
 from .candidates import Candidates
 from .pairs import Selection, select
@@ -55,12 +56,16 @@ class StoredPairs:
             self._report(sampled=len(missing))
         return self.selection.metrics
 
-    def group(self, epoch: int, index: int) -> Group:
-        scores, pairs, _ = self.selection
-        group, *pair = pairs[self._in_turn(Stream.PAIRS, epoch * self.config.sampling.groups + index, len(pairs))]
-        latents = self.candidates.latents(group)[torch.tensor(pair)].to(self.policy.latent_device)
-        rng = numpy_generator(self.config.seed, Stream.OBJECTIVE, epoch, index)
-        return self._pair(self.policy.encode([self.prompt(int(group))]), latents, scores[group, pair], rng)
+    def groups(self, epoch: int, indices: Sequence[int]) -> list[Group]:
+        (scores, pairs, _), groups = self.selection, []
+        first = epoch * self.config.sampling.groups
+        chosen = [pairs[self._in_turn(Stream.PAIRS, first + index, len(pairs))] for index in indices]
+        conditions = self.sampler.conditions([self.prompt(int(group)) for group, *_ in chosen])
+        for index, (group, *pair), condition in zip(indices, chosen, conditions, strict=True):
+            latents = self.candidates.latents(group)[torch.tensor(pair)].to(self.policy.latent_device)
+            rng = numpy_generator(self.config.seed, Stream.OBJECTIVE, epoch, index)
+            groups.append(self._pair(condition, latents, scores[group, pair], rng))
+        return groups
 
     def prompt(self, group: int) -> Prompt:
         return self.prompts[self._in_turn(Stream.PROMPT, group, len(self.prompts))]

@@ -18,10 +18,10 @@ from disco_core.matching import identity_similarity, match_references, subject
 from disco_core.quality import QualityScorer
 from training.common.pages import data_uri
 from training.judge.rater import Rater
+from training.objectives import Scores
 from training.prompts import Prompt
 from training.prompts.references import shown_reference
 from training.scorers import FaceScorer
-from training.trainer.groups import Scores
 
 REFERENCE_SIDE = 96
 
