@@ -115,10 +115,10 @@ class DisCoSampleUntilDistinct(io.ComfyNode):
                     raise
                 stop = f", and try {number} ran out of memory"
                 break
-            for tries, samples, image, faces in zip(batch, latent["samples"], images, found, strict=True):
+            for tries, samples, image, own in zip(batch, latent["samples"], images, found, strict=True):
                 if not tries.is_settled:
                     tries.add(
-                        Try(number, own_seed, judge(faces, asked, lookalike_threshold), preview(image)), samples, image
+                        Try(number, own_seed, judge(own, asked, lookalike_threshold), preview(image)), samples, image
                     )
             if all(tries.is_settled for tries in batch):
                 break
