@@ -181,7 +181,10 @@ def test_an_epochs_prompts_are_encoded_together_and_each_group_gets_its_own(monk
 def test_start_up_checks_the_ratio_with_a_lora_that_has_an_effect():
     trainer = parts_of().trainer
     layer = next(module for module in trainer.source.sampler.policy.transformer.modules() if hasattr(module, "lora_B"))
-    next(iter(layer.lora_B.values())).register_forward_hook(lambda *call: call[2] * 1e4 * torch.rand(()))
+    generator = torch.Generator().manual_seed(0)
+    next(iter(layer.lora_B.values())).register_forward_hook(
+        lambda *call: call[2] * 1e4 * torch.randn(call[2].shape, generator=generator)
+    )
     before = trainer.learner.weights.clone()
     with pytest.raises(DiscoError, match="ratio must be 1"):
         smoke_test(trainer, [Prompt("Two", 2)])
