@@ -23,14 +23,14 @@ from training.config.schema import Config
 from training.memory.estimate import Estimator
 from training.memory.fit import fit
 from training.memory.footprint import FRAGMENTATION, VISITING_SHARE, Footprint, MemoryUse
-from training.memory.speed import H100_FLOPS
+from training.memory.speed import H100_FLOPS, SHARE_OF_PEAK
 from training.policies.adapter import Adapter
 from training.policies.rollout import roll_out
 from training.prompts import Prompt, generate_prompts
 from training.tasks import make_task
 
 BUDGET = 24e9
-RTX_4090_FLOPS = 0.42 * 165e12  # its published bfloat16 peak, at the share that an H100 reaches
+RTX_4090_FLOPS = SHARE_OF_PEAK * 165e12  # its published bfloat16 peak, at the share that an H100 reaches
 TINY = "--sampling.size 32 --evaluation.size 32 --model.text-tokens 8 --model.reference-size 64 --lora.rank 4"
 # Each preset with its number of references. The first three are its family's heaviest, and gpu.py measures them.
 CASES = [("flux-dev", 0), ("z-image", 0), ("flux2-klein-base", 4)]

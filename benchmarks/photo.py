@@ -20,14 +20,15 @@ from pictures import ASSETS
 from referee import Judged, Referee, clean_scenes
 from report import print_json, print_table
 from torch import Tensor
-from torchvision.io import decode_image
 from torchvision.utils import save_image
 
+from disco_core.images import read_picture
 from training.common import batched
 from training.common.ranks import Ranks
 from training.config.presets import defaults
 from training.policies.rollout import generate_images
 from training.session.startup import LoadedRun, start
+from training.tasks.base import passes_per_image
 
 # A baseline learns at a constant rate until its time is up, from two groups for each update.
 _BASELINE = "--epochs 2000 --sampling.groups 4 --optimizer.learning-rate"
@@ -69,11 +70,11 @@ class Race:
         return json.loads(kept.read_text())
 
     def _train(self, method: str, seed: int) -> list[Point]:
-        run, minutes = self._start(method, seed), self.settings.minutes
-        marks = (minutes / 9, minutes / 3, math.inf) if method == "fast" else (minutes / 3, minutes)
+        run, limit = self._start(method, seed), self.settings.minutes
+        marks = (limit / 9, limit / 3, math.inf) if method == "fast" else (limit / 3, limit)
         trainer, sampling = run.trainer, run.trainer.config.sampling
-        plain, trained = trainer.objective.passes(sampling.steps, sampling.group_size)
-        passes = sampling.groups * sampling.group_size * (sampling.steps + plain + 3 * trained)
+        per_image = passes_per_image(trainer.config, run.validator.policy, trainer.objective)
+        passes = sampling.groups * sampling.group_size * per_image
         curve = [{"minutes": 0, "passes": 0, **self._base.metrics(self._base)}]
         epoch, minutes = 0, 0.0
         for mark in marks:
@@ -126,14 +127,15 @@ def main(settings: Settings) -> None:
     leads: list[dict[str, Any]] = [
         {"baseline": method, "passed": point["passed"], **lead(medians["fast"], point)}
         for method, curve in medians.items()
+        if method != "fast" and "fast" in medians
         for point in curve[1:]
-        if method != "fast" in medians and point["damage"] <= MOST_DAMAGE and point["passed"] > curve[0]["passed"]
+        if point["damage"] <= MOST_DAMAGE and point["passed"] > curve[0]["passed"]
     ]
     if leads:
         print_table(leads)
     names = ["base", *(f"{method}-{settings.seeds[0]}" for method in settings.methods)]
-    columns = torch.stack([decode_image(str(settings.output / f"{name}.png")) for name in names])
-    save_image(columns / 255, settings.output / "sheet.jpg")
+    columns = torch.stack([read_picture(settings.output / f"{name}.png") for name in names])
+    save_image(_as_floats(columns), settings.output / "sheet.jpg")
     print_json({"runs": runs, "medians": medians, "leads": leads})
 
 

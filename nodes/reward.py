@@ -24,6 +24,13 @@ TERMS = {
 }
 
 
+def _penalty_input(name: str, unit: str, in_fast: float) -> io.Float.Input:
+    tooltip = f"Shrink the diversity terms by this much for each {unit}. fast uses {in_fast}."
+    return io.Float.Input(
+        name, default=0.0, min=0.0, max=10.0, step=0.05, optional=True, advanced=True, tooltip=tooltip
+    )
+
+
 class DisCoReward(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -72,26 +79,8 @@ class DisCoReward(io.ComfyNode):
                     advanced=True,
                     tooltip="Scale the diversity terms by the share of people who are there, as the fast recipe does.",
                 ),
-                io.Float.Input(
-                    "grain_penalty",
-                    default=0.0,
-                    min=0.0,
-                    max=10.0,
-                    step=0.05,
-                    optional=True,
-                    advanced=True,
-                    tooltip="Shrink the diversity terms by this much for each level of grain. fast uses 0.25.",
-                ),
-                io.Float.Input(
-                    "damage_penalty",
-                    default=0.0,
-                    min=0.0,
-                    max=10.0,
-                    step=0.05,
-                    optional=True,
-                    advanced=True,
-                    tooltip="Shrink the diversity terms by this much for each damaged face. fast uses 0.5.",
-                ),
+                _penalty_input("grain_penalty", "level of grain", in_fast=0.25),
+                _penalty_input("damage_penalty", "damaged face", in_fast=0.5),
             ],
             outputs=[
                 sockets.report_output(),

@@ -15,7 +15,7 @@ from .footprint import Footprint, MemoryUse
 
 STATE_COPIES = 4  # weights, their EMA, and Adam's two moments, in float32
 SCORING_BYTES = 1.5e9  # face analysis, and the quality model's activations
-DECODER_GRADIENT_BYTES = 4  # in decodings: a VAE keeps about 2.5 times its peak for the backward pass
+DECODER_GRADIENT_FACTOR = 4  # in decodings: a VAE keeps about 2.5 times its peak for the backward pass
 FACE_SECONDS = 0.05  # for an image. The small pack took 0.007 on an H100
 OFFLOAD_BYTES_PER_SECOND = 6e9  # of a text encoder that visits the GPU, as measured on an H100
 
@@ -61,7 +61,7 @@ class Estimator:
         rollouts = groups * (footprint.condition_bytes + sampling.group_size * latents)
         decoding = footprint.decoding_bytes(config, sampling.size)
         epoch = rollouts + max(
-            work.learning_batch * step, decoding * (DECODER_GRADIENT_BYTES if work.trains_through_decoder else 1)
+            work.learning_batch * step, decoding * (DECODER_GRADIENT_FACTOR if work.trains_through_decoder else 1)
         )
         lora = (STATE_COPIES + 2) * 4 * self.adapter.size  # and the gradient, summed and fresh
         return footprint.memory_use(config, {"LoRA": lora, **scorers}, epoch, SCORING_BYTES)

@@ -5,7 +5,7 @@ import time
 import torch
 
 H100_FLOPS = 315e12  # per second, measured on FLUX.1 in eager mode
-_SHARE_OF_PEAK = 0.42  # which that is of the same GPU's rate on a large matrix product
+SHARE_OF_PEAK = 0.42  # which that is of the same GPU's rate on a large matrix product
 
 
 def peak_flops(device: torch.device, side: int = 4096, repeats: int = 50) -> float:
@@ -20,4 +20,4 @@ def peak_flops(device: torch.device, side: int = 4096, repeats: int = 50) -> flo
 
 
 def model_flops(device: torch.device) -> float:
-    return _SHARE_OF_PEAK * peak_flops(device)
+    return SHARE_OF_PEAK * peak_flops(device)

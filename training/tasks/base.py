@@ -29,6 +29,14 @@ class Scorers(NamedTuple):
     description: dict[str, Any]  # for the summary
 
 
+def passes_per_image(config: Config, policy: Policy, objective: Objective) -> float:
+    """Count the forward passes that it takes to sample an image and learn from it."""
+    plain, trained = objective.passes(config.sampling.steps, config.sampling.group_size)
+    # A frozen base has no weight gradients, so its backward pass costs one forward. Checkpointing adds another.
+    learning = plain + trained * (2 + bool(config.model.gradient_checkpointing))
+    return policy.passes_per_step * (config.sampling.steps + learning)
+
+
 @dataclass
 class Task(ABC):
     config: Config
@@ -75,11 +83,8 @@ class Task(ABC):
     def workload(self, config: Config, policy: Policy, adapter: Adapter) -> Workload:
         """Count the work of a run on fresh groups. `config` is the task's own, with some savings of memory."""
         sampling, objective = config.sampling, self.objective(policy, adapter)
-        plain, trained = objective.passes(sampling.steps, sampling.group_size)
         exploration = objective.exploration(sampling.steps, np.random.default_rng(0))
-        # A frozen base has no weight gradients, so its backward pass costs one forward. Checkpointing adds another.
-        learning = plain + trained * (2 + bool(config.model.gradient_checkpointing))
-        passes = policy.passes_per_step * (sampling.steps + learning)
+        passes = passes_per_image(config, policy, objective)
         return Workload(
             passes_per_image=passes,
             passes_per_group=sampling.group_size * passes,

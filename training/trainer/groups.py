@@ -42,12 +42,11 @@ class Sampler:
 
     def conditions(self, prompts: Sequence[Prompt]) -> list[Condition]:
         """Encode prompts in batches, since a text encoder that is off the GPU is copied to it for each call."""
-        return [
-            {name: values[index : index + 1] for name, values in together.items()}
-            for batch in batched(prompts, self.config.evaluation.micro_batch)
-            for together in [self.policy.encode(batch)]
-            for index in range(len(batch))
-        ]
+        conditions = []
+        for batch in batched(prompts, self.config.evaluation.micro_batch):
+            together = self.policy.encode(batch)
+            conditions += [{name: values[at : at + 1] for name, values in together.items()} for at in range(len(batch))]
+        return conditions
 
     def sample(
         self, prompt: Prompt, epoch: int, index: int, size: int | None = None, condition: Condition | None = None
