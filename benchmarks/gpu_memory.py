@@ -18,6 +18,7 @@ from PIL import Image
 from report import print_json, print_table
 from transformers import Qwen3Config, Qwen3Model
 
+from training.config.models import MODELS
 from training.config.parsing import parse
 from training.config.schema import Config
 from training.memory.estimate import Estimator
@@ -34,8 +35,7 @@ RTX_4090_FLOPS = SHARE_OF_PEAK * 165e12  # its published bfloat16 peak, at the s
 TINY = "--sampling.size 32 --evaluation.size 32 --model.text-tokens 8 --model.reference-size 64 --lora.rank 4"
 # Each preset with its number of references. The first three are its family's heaviest, and gpu.py measures them.
 CASES = [("flux-dev", 0), ("z-image", 0), ("flux2-klein-base", 4)]
-CASES += [("z-image-turbo", 0), ("flux2-klein-base", 0), ("flux2-klein", 0), ("flux2-klein", 4)]
-CASES += [("flux-dev --recipe fast", 0)]
+CASES += [(name, 0) for name in MODELS if (name, 0) not in CASES] + [("flux2-klein", 4), ("flux-dev --recipe fast", 0)]
 
 
 def cases(count: int, options: str = "") -> Iterator[tuple[Config, Prompt]]:
@@ -99,7 +99,7 @@ def _measured_row(config: Config, prompt: Prompt, device: torch.device, tiny: bo
     if config.model.gradient_checkpointing:
         policy.transformer.enable_gradient_checkpointing()
     adapter = Adapter(policy.transformer, policy.lora_targets, config.lora)
-    trainer = bright_trainer(config, policy, adapter, adapter.starting_weights(torch.Generator(), {}), prompt)
+    trainer = bright_trainer(config, policy, adapter, adapter.starting_weights(torch.Generator()), prompt)
     if on_gpu := device.type == "cuda":
         gc.collect()
         torch.cuda.empty_cache()

@@ -1,30 +1,32 @@
 """Each family at its real size or a tiny one, with random weights and no text encoder."""
 
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import torch
 from diffusers import FlowMatchEulerDiscreteScheduler
 
 from training.config.schema import ModelConfig
-from training.policies import Policy, flux, flux2_klein, z_image
+from training.families import policy_module
+from training.policies import Policy
 from training.policies.pipelines import Architecture, Components
 
-_ONE_BLOCK = {"num_layers": 1, "num_single_layers": 1, "num_attention_heads": 1}
-_ONE_LAYER = {"dim": 384, "n_heads": 3, "n_kv_heads": 3, "n_layers": 1, "n_refiner_layers": 0}
-_TINY_VAE: dict[str, Any] = {"block_out_channels": [32] * 4, "layers_per_block": 1}
-_FAMILIES = {
-    "flux": (flux.ARCHITECTURE, _ONE_BLOCK),
-    "z-image": (z_image.ARCHITECTURE, _ONE_LAYER),
-    "flux2-klein": (flux2_klein.ARCHITECTURE, _ONE_BLOCK),
-}
+# What makes a network tiny, wherever its class has the setting.
+_TINY: dict[str, Any] = {"num_layers": 1, "num_single_layers": 1, "num_attention_heads": 1, "layers_per_block": 1}
+_TINY |= {"dim": 384, "n_heads": 3, "n_kv_heads": 3, "n_layers": 1, "n_refiner_layers": 0}
+_TINY |= {"block_out_channels": [32] * 4}
 
 
 def architecture(config: ModelConfig, tiny: bool) -> Architecture:
-    full, smaller = _FAMILIES[config.family]
+    full: Architecture = policy_module(config.family).ARCHITECTURE
     if not tiny:
         return full
-    return replace(full, transformer_shapes=full.transformer_shapes | smaller, vae_shapes=full.vae_shapes | _TINY_VAE)
+    transformer, vae = (
+        {name: value for name, value in _TINY.items() if name in signature(kind).parameters}
+        for kind in (full.transformer_class, full.vae_class)
+    )
+    return replace(full, transformer_shapes=full.transformer_shapes | transformer, vae_shapes=full.vae_shapes | vae)
 
 
 def random_policy(config: ModelConfig, device: torch.device, tiny: bool) -> Policy:

@@ -1,6 +1,6 @@
 """`fast` against `paper` and Flow-Factory's examples on mini-photo, as the referee sees them.
 
-All get the reward of `fast`. A finished run is kept in the output folder, so the work can be split and resumed.
+All get the reward terms of `fast`. A finished run is kept in the output folder, so the work can be split and resumed.
 """
 
 import json
@@ -23,6 +23,7 @@ from torch import Tensor
 from torchvision.utils import save_image
 
 from disco_core.images import read_picture
+from disco_core.rewards import RewardWeights
 from training.common import batched
 from training.common.ranks import Ranks
 from training.config.presets import defaults
@@ -32,11 +33,13 @@ from training.tasks.base import passes_per_image
 
 # A baseline learns at a constant rate until its time is up, from two groups for each update.
 _BASELINE = "--epochs 2000 --sampling.groups 4 --optimizer.learning-rate"
+# With the weights of `fast`, every baseline retreats to the stock faces, which are this model's cleanest.
+BASELINE_REWARD = replace(defaults("mini-photo").reward, weights=RewardWeights(0.5, 0.6, 0.15), damage_penalty=0.12)
 METHODS = {
     "fast": ("--recipe fast", None),
     "paper": (f"--recipe paper {_BASELINE} 1e-3", None),
     "grpo": (f"{GRPO_OPTIONS} {_BASELINE} 3e-4", one_step_grpo),
-    "nft": (f"{NFT_OPTIONS} {_BASELINE} 1e-3 --sampling.groups 2", nft),
+    "nft": (f"{NFT_OPTIONS} {_BASELINE} 3e-4 --sampling.groups 2", nft),
 }
 MOST_DAMAGE = 0.55
 SHEET_ROWS = 12
@@ -92,7 +95,7 @@ class Race:
         (options, objective), fast = METHODS[method], defaults("mini-photo", "fast")
         config = configured(f"mini-photo {options} --faces.pack {ASSETS['FACE_PACK']} {self.settings.options}", seed)
         if method != "fast":
-            config = replace(config, reward=fast.reward, faces=replace(config.faces, mode=fast.faces.mode))
+            config = replace(config, reward=BASELINE_REWARD, faces=replace(config.faces, mode=fast.faces.mode))
         run = start(config, Ranks())
         if objective:
             run.trainer.objective = run.trainer.source.sampler.objective = objective(run.trainer)

@@ -21,13 +21,17 @@ _LARGE_FILE = 64 << 20
 
 
 def sampled_id(file: Path) -> str:
-    """Name a file of weights by 16 samples of its content, which takes no time however large it is."""
+    return f"{file.stem}-{sampled_digest(file)}"
+
+
+def sampled_digest(file: Path) -> str:
+    """Know a file of weights by 16 samples of its content, which takes no time however large it is."""
     digest, size = hashlib.sha256(), file.stat().st_size
     with file.open("rb") as handle:
         for sample in range(16):
             handle.seek(size * sample // 16)
             digest.update(handle.read(1 << 16))
-    return f"{file.stem}-{digest.hexdigest()[:8]}"
+    return digest.hexdigest()[:8]
 
 
 def model_id(source: str, folder: Path) -> str:

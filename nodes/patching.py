@@ -10,7 +10,14 @@ from ..disco_core.lora import Lora, likely_family, likely_model
 from ..disco_core.lora.families import model_name
 from ..disco_core.lora.portable import comfy_name, portable_tensors
 
-_FAMILIES = {"Flux": "FLUX.1", "FluxSchnell": "FLUX.1", "FluxInpaint": "FLUX.1", "Flux2": "FLUX.2", "ZImage": "Z-Image"}
+_FAMILIES = {
+    "Flux": "FLUX.1",
+    "FluxSchnell": "FLUX.1",
+    "FluxInpaint": "FLUX.1",
+    "Flux2": "FLUX.2",
+    "ZImage": "Z-Image",
+    "Krea2": "Krea 2",
+}
 
 
 def patched(model: ModelPatcher, lora: Lora, strength: float) -> ModelPatcher:

@@ -20,7 +20,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RELEASED = (ROOT / "tests" / "released" / "stored" / "commands.txt").read_text().splitlines()  # from its manual
 # Weights that are large or gated, a file that is not ours to ship, or a server.
 OUT_OF_REACH = re.compile(
-    r"run (flux|z-image)|flux2|Qwen|Qualcomm|--clothing|--judge\.url|--testbench|--geneval2|training\.serve|--gpus 4"
+    r"run (flux|z-image|krea|qwen)|flux2|Qwen|Qualcomm|--clothing|--judge\.url"
+    r"|--testbench|--geneval2|training\.serve|--gpus 4"
 )
 # Small stand-ins, and options that shorten a command without changing its path.
 STAND_INS = {

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from urllib3.util import parse_url
@@ -26,13 +27,15 @@ from disco_core.faces.packs import find_pack
 from disco_core.fingerprints import sampled_id
 from disco_core.hub import weight_bytes
 from disco_core.quality import MODELS, QualityScorer, check_quality, fetch_quality, load_quality
-from training.config.schema import FaceConfig, JudgeConfig, QualityConfig
+from training.common.custom import CustomScorer, function_name, load_custom
+from training.config.schema import CustomReward, FaceConfig, JudgeConfig, QualityConfig
+from training.config.sizes import Size, width_and_height
 from training.judge import load_judge
 from training.judge.endpoint import EndpointJudge
 from training.judge.rater import JudgeRater, Rater
 from training.mini.rater import MiniRater
 from training.mini.scorers import MiniQuality, find_faces
-from training.serve.client import RemoteCritic, RemoteScorer
+from training.serve.client import RemoteCritic, RemoteCustom, RemoteScorer
 
 MINI = "mini"
 QUALITY_BYTES = {"hpsv3": 15.5e9, "hpsv2.1": 2.1e9}
@@ -177,6 +180,36 @@ class ClothingSpec(ScorerSpec):
 
     def load(self, device: torch.device) -> ClothingEmbedder:
         return ClothingEmbedder(self.source, device)
+
+
+@dataclass(frozen=True)
+class CustomSpec(ScorerSpec):
+    name: str
+    config: CustomReward
+    size: Size
+    patience_seconds: float
+    topic = "reward"
+
+    def check(self, device: torch.device, wait: bool) -> str:
+        """Try it on a plain and a noisy image, which have no faces, as some images of any run will."""
+        servers = self.config.servers
+        if servers and not wait and all(map(_is_local_and_down, servers)):
+            return f"{self.name} (its server is not running yet)"
+        width, height = width_and_height(self.size)
+        images = torch.randint(256, (2, height, width, 3), dtype=torch.uint8, generator=torch.Generator())
+        images[0] = 128
+        nobody = Faces(np.empty((0, 4)), np.empty(0), np.empty((0, 5, 2)), np.empty((0, 1)), "none", "none")
+        scorer = replace(self, patience_seconds=wait * self.patience_seconds).load(device)
+        scores = scorer(images, ["Two people"] * 2, [nobody] * 2)
+        return f"{self.name} gave two trial images {scores[0]:.3g} and {scores[1]:.3g}"
+
+    def fetch(self) -> None:
+        """Whatever the function needs is the user's to fetch."""
+
+    def load(self, device: torch.device) -> CustomScorer:
+        if self.config.servers:
+            return RemoteCustom(self.config.servers, function_name(self.config.function), self.patience_seconds)
+        return load_custom(self.name, self.config.function)
 
 
 @dataclass(frozen=True)

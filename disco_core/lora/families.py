@@ -17,6 +17,8 @@ _SIGNS = {
     "HiDream": r"(double|single)_stream_blocks_\d",
     "FLUX.1": r"single_transformer_blocks_\d|(double|single)_blocks_\d+_(img_mod|txt_mod|modulation)",
     "FLUX.1 or FLUX.2": r"(double|single)_blocks_\d",
+    "Krea 2": r"blocks_\d+_(attn_(to_gate|wq)|ff_(gate|up|down))|text_fusion|txtfusion",
+    "Qwen Image 2.1": r"img_mlp_(gate_layer|gate_up|proj|out)",
     "Qwen-Image": r"transformer_blocks_\d+_(img|txt)_(mlp|mod)",
     "Z-Image or Lumina": r"layers_\d+_(attention|feed_forward|adaLN_modulation)_|(noise|context)_refiner",
     "Wan": r"(?<!transformer_)blocks_\d+_(self_attn|cross_attn|attn[12]|ffn)_",

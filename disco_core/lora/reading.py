@@ -12,25 +12,24 @@ from torch import Tensor, float32
 from ..errors import DiscoError
 from .families import likely_family
 from .peft_config import CONFIG_FILE, WEIGHTS_FILE, peft_scales
-from .portable import COMFY_NAMES, PREFIX, VERSION, VERSION_KEY, Factors, Lora, check_factors
+from .portable import COMFY_NAMES, VERSION, VERSION_KEY, Factors, Lora, check_factors
 from .released import RELEASED_ALPHA, looks_released
 
 logger = logging.getLogger(__name__)
 
 _DIFFUSERS_HEADER = "lora_adapter_metadata"
-_ROLES = {
-    "lora_A.weight": "down",
-    "lora_B.weight": "up",
-    "lora_down.weight": "down",
-    "lora_up.weight": "up",
-    "alpha": "alpha",
-}
-# Kohya's, ComfyUI's and other networks' prefixes mean that what follows is not a diffusers transformer's module.
+_ROLES = {"lora_A": "down", "lora_B": "up", "lora_down": "down", "lora_up": "up", "lora.down": "down", "lora.up": "up"}
 _TENSOR_NAME = re.compile(
-    r"(?:transformer\.)?(?:base_model\.model\.)?(?:_orig_mod\.)?"  # the last is left by torch.compile
-    r"(?P<module>(?!lora_|lycoris_|diffusion_model\.|unet\.|text_encoder).+)"
-    rf"\.(?P<role>{'|'.join(map(re.escape, _ROLES))})"
+    r"(?P<wrapper>(?:transformer\.|diffusion_model\.)?(?:base_model\.model\.)?)(?:_orig_mod\.)?"  # torch.compile's
+    rf"(?P<module>.+)\.(?:alpha|(?P<factor>{'|'.join(map(re.escape, _ROLES))})(?P<adapter>\.default)?\.weight)"
 )
+# Kohya's and other networks' prefixes, and the model makers' own layers, are not a diffusers transformer's modules.
+_FOR_COMFYUI = re.compile(
+    r"^(lora_|lycoris_|unet\.|text_encoder)|^(diffusion_model\.)?(double|single|joint)_blocks\."
+    r"|^diffusion_model\.(blocks|txtfusion|(input|middle|output)_blocks?)\.|\.(attention\.(qkv|out)|gate_up)\."
+)
+_MUSUBI = re.compile(r"^lora_unet_(layers|\w+_refiner)_(\d+)_(attention(?=_to_)|feed_forward|adaLN_modulation)_")
+_TAIL = 256  # numbers
 
 Scales = dict[str, float]
 
@@ -60,7 +59,7 @@ def read_lora_with_note(source: Path, alpha: float | None = None) -> tuple[Lora,
         stated = _stated_scales(file, header, unscaled, alphas)
         if stated and alpha is not None:
             raise DiscoError(f"It states its own scale, so leave alpha unset. {stated[1]}")
-        from_peft = not all(name.startswith(PREFIX) and "base_model." not in name for name in tensors)
+        from_peft = any(map(_is_from_peft, tensors))
         scales, note = stated or _unstated_scales(unscaled, alpha, from_peft or file.name == WEIGHTS_FILE)
         lora = {module: Factors(down, up.mul_(scales[module])) for module, (down, up) in unscaled.items()}
         for module, factors in lora.items():
@@ -79,12 +78,42 @@ def _load(file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         with safe_open(file, "pt") as opened:
             header = opened.metadata() or {}
             copies = tuple(COMFY_NAMES.values()) if VERSION_KEY in header else ()
-            names = [name for name in opened.keys() if not name.startswith(copies)]  # noqa: SIM118 - not a dict
-            _check_names(names)  # before any tensor is read, since this may be a whole checkpoint
+            names = {name: _respelled(name) for name in opened.offset_keys() if not name.startswith(copies)}
+            _check_names([*names.values()])  # before any tensor is read, since this may be a whole checkpoint
             # Copies, or the file would stay mapped, and Windows would not let a new one take its name.
-            return {name: opened.get_tensor(name).to(float32, copy=True) for name in names}, header
+            tensors = {new: opened.get_tensor(name).to(float32, copy=True) for name, new in names.items()}
     except SafetensorError as error:
         raise DiscoError(f"It is cut short, or not a safetensors file; download it again ({error}).") from error
+    _check_tail(tensors)
+    return tensors, header
+
+
+def _respelled(name: str) -> str:
+    """musubi-tuner writes Z-Image's diffusers names in Kohya's way, and ComfyUI then finds no place for some."""
+    return _MUSUBI.sub(r"transformer.\1.\2.\3.", name).replace(".to_out_0.", ".to_out.0.")
+
+
+def _parse(name: str) -> re.Match[str]:
+    found = _TENSOR_NAME.fullmatch(name)
+    assert found
+    return found
+
+
+def _role(name: str) -> str:
+    return _ROLES.get(_parse(name)["factor"], "alpha")
+
+
+def _is_from_peft(name: str) -> bool:
+    """PEFT keeps the scale apart. A bare name with an adapter's in it is DiffSynth's, whose scale is 1."""
+    return "base_model" in (found := _parse(name))["wrapper"] or not (found["wrapper"] or found["adapter"])
+
+
+def _check_tail(tensors: dict[str, Tensor]) -> None:
+    """A download that stopped can leave a file of full length that ends in zeros. Only an `up` may be all zeros."""
+    last, downs = [*tensors.values()][-1], [tensor for name, tensor in tensors.items() if _role(name) == "down"]
+    ends = [last] if last.any() else [last, *downs[-1:]]
+    if ends[-1].numel() >= _TAIL and not any(tensor.flatten()[-_TAIL:].any() for tensor in ends):
+        raise DiscoError("It ends in zeros where weights belong, as an unfinished copy does. Download it again.")
 
 
 def _check_names(names: list[str]) -> None:
@@ -92,11 +121,13 @@ def _check_names(names: list[str]) -> None:
         raise DiscoError("It holds no tensors.")
     if any("lora_magnitude_vector" in name or "dora_scale" in name for name in names):
         raise DiscoError("It is a DoRA, not a plain LoRA. Merge it into its base model with PEFT.")
-    if unused := [name for name in names if not _TENSOR_NAME.fullmatch(name)]:
+    if any(".processor." in name and "_lora" in name for name in names):
+        raise DiscoError("It is in XLabs' layout, which ComfyUI's own loader skips too. Load it with XLabs' nodes.")
+    if unused := [name for name in names if not _TENSOR_NAME.fullmatch(name) or _FOR_COMFYUI.search(name)]:
+        advice = " Kohya and ComfyUI layouts need ComfyUI's own LoRA loader." * all(map(_FOR_COMFYUI.search, unused))
         raise DiscoError(
             f"{len(unused)} of its {len(names)} tensors, such as {unused[0]}, are not LoRA factors of a diffusers "
-            f"transformer. It looks made for {likely_family(names)}. Kohya and ComfyUI layouts need ComfyUI's own "
-            "LoRA loader."
+            f"transformer. It looks made for {likely_family(names)}.{advice}"
         )
 
 
@@ -104,10 +135,10 @@ def _pair(tensors: dict[str, Tensor]) -> tuple[Lora, dict[str, float]]:
     """The factors before scaling, and the alphas stored beside them."""
     modules: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for name, tensor in tensors.items():
-        module, suffix = _TENSOR_NAME.findall(name)[0]
-        if _ROLES[suffix] in modules[module]:
+        module, role = _parse(name)["module"], _role(name)
+        if role in modules[module]:
             raise DiscoError(f"{module} is stored twice.")
-        modules[module][_ROLES[suffix]] = tensor
+        modules[module][role] = tensor
     lora, alphas = {}, {}
     for module, parts in modules.items():
         if "down" not in parts or "up" not in parts:

@@ -150,7 +150,7 @@ def test_a_bare_file_shaped_like_the_released_adapter_patches_342_modules_with_a
     tensors = {}
     for module in RELEASED_MODULES:
         rows, columns = deep.get_submodule(module).weight.shape
-        tensors[f"base_model.model.{module}.lora_A.weight"] = torch.zeros(64, columns)
+        tensors[f"base_model.model.{module}.lora_A.weight"] = torch.ones(64, columns)
         tensors[f"base_model.model.{module}.lora_B.weight"] = torch.zeros(rows, 64)
     save_file(tensors, bare := tmp_path / "disco.safetensors")
     said = report(host, SimpleNamespace(flux=install_flux(host, deep.state_dict())), install_lora(host, bare))

@@ -49,7 +49,8 @@ def test_pictures_and_figures_are_those_of_the_trainer_s_own_test(tmp_path, unbr
     assert generate(tmp_path / "drawn", f"--lora {tmp_path / 'lora.safetensors'}") != unbroken
     parts = parts_of("--evaluation.test-pictures 5")
     adapter = parts.trainer.learner.adapter
-    adapter.install(adapter.starting_weights(torch.Generator(), lora))
+    adapter.start = lora
+    adapter.install(adapter.starting_weights(torch.Generator()))
     metrics, shown = parts.validator.test()
     for image, caption in shown:
         image.save(tmp_path / "theirs.png")
@@ -157,3 +158,17 @@ def test_geneval2_s_scorer_finds_a_picture_under_each_prompt_s_exact_text(tmp_pa
     data.write_text('\n{"prompt": "Two men"}')
     with pytest.raises(DiscoError, match="line 2: expected a GenEval2 object"):
         generate(tmp_path / "other", short=options)
+
+
+def test_a_first_seed_moves_every_seed_and_a_strength_scales_the_lora(tmp_path, unbroken):
+    (prompts := tmp_path / "one.txt").write_text("Three people\n")
+    plain, later = (generate(tmp_path / f"from {n}", f"--prompts {prompts} --first-seed {n}") for n in (0, 2))
+    assert later["0.png"] == plain["2.png"] != plain["0.png"]
+    ((name, (down, up)),) = random_lora(
+        {"transformer_blocks.0.ff.net.2": (128, 512, 3)}, tmp_path / "a.safetensors"
+    ).items()
+    save_lora({name: Factors(down, up / 2)}, tmp_path / "half.safetensors")
+    half = generate(tmp_path / "half", f"--lora {tmp_path / 'a.safetensors'} --lora-strength 0.5")
+    assert half == generate(tmp_path / "same", f"--lora {tmp_path / 'half.safetensors'}") != unbroken
+    with pytest.raises(DiscoError, match="first_seed: was 2"):
+        generate(tmp_path / "from 2", f"--prompts {prompts}")

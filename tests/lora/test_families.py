@@ -8,17 +8,27 @@ from itertools import permutations
 
 import pytest
 import torch
-from diffusers import Flux2Transformer2DModel, FluxTransformer2DModel, ZImageTransformer2DModel, loaders
+from diffusers import (
+    Flux2Transformer2DModel,
+    FluxTransformer2DModel,
+    Krea2Transformer2DModel,
+    QwenImage21Transformer2DModel,
+    ZImageTransformer2DModel,
+    loaders,
+)
 from diffusers.loaders import single_file_utils as converters
 from support.comfy import shared_host
 from support.comfy_flux import comfy_output, install_flux, install_lora, peft_adapter
-from support.comfy_loras import in_comfyui
+from support.comfy_loras import TINY_KREA2, in_comfyui
+from support.pipelines import tiny_krea2
 
 from disco_core.lora import Factors, likely_model, read_lora, save_lora
 from training.config.schema import LoraConfig
 from training.export import Export, export
-from training.policies import flux2_klein, z_image
 from training.policies.adapter import Adapter
+from training.policies.flux2_klein import KleinPolicy
+from training.policies.krea2 import Krea2Policy
+from training.policies.z_image import ZImagePolicy
 
 pytestmark = [pytest.mark.comfy, pytest.mark.families]
 
@@ -44,6 +54,7 @@ FULL_SIZE = {
     "FLUX.2 klein 9B": lambda: flux2(32, 12288, 8, 24),
     "FLUX.2 dev": Flux2Transformer2DModel,
     "Z-Image": ZImageTransformer2DModel,
+    "Krea 2": Krea2Transformer2DModel,
 }
 # The model in diffusers, the same in ComfyUI's words, and diffusers' converter and LoRA loader.
 TINY = {
@@ -58,6 +69,12 @@ TINY = {
         {"dim": 384, "n_heads": 3, "n_kv_heads": 3, "n_layers": 1, "cap_feat_dim": 24},
         converters.convert_z_image_transformer_checkpoint_to_diffusers,
         loaders.ZImageLoraLoaderMixin,
+    ),
+    "Krea 2": (
+        tiny_krea2,
+        TINY_KREA2,
+        converters.convert_krea2_transformer_checkpoint_to_diffusers,
+        loaders.Krea2LoraLoaderMixin,
     ),
 }
 FEW_BLOCKS = {f"single_transformer_blocks.{block}.attn.to_{part}": (3072, 3072) for block in (7, 12) for part in "qkv"}
@@ -133,6 +150,18 @@ def test_every_loader_changes_the_weights_as_peft_does(folder, comfy, name):
         assert not {layer: error for layer, error in errors.items() if not error < 1e-5}, way
 
 
+def test_diffusers_changes_qwen_images_weights_as_peft_does(tmp_path):
+    """The tests' ComfyUI is older than this model."""
+    base = QwenImage21Transformer2DModel(num_layers=1, num_attention_heads=1, context_in_dim=16)
+    peft_adapter(copy.deepcopy(base), tmp_path / "peft", alpha_pattern={"to_v": 3})
+    assert "made for Qwen Image 2.1" in export(Export(str(tmp_path / "peft"), tmp_path / "lora.safetensors"))
+    expected, loader = merged_by_peft(base, tmp_path / "peft").state_dict(), loaders.QwenImageLoraLoaderMixin
+    loader.load_lora_into_transformer(loader.lora_state_dict(tmp_path, weight_name="lora.safetensors"), base)
+    base.fuse_lora()
+    base.unload_lora()
+    torch.testing.assert_close(base.state_dict(), expected)
+
+
 @pytest.mark.parametrize("loader", ["stock", "ours"])
 @pytest.mark.parametrize("name", FULL_SIZE)
 def test_every_full_size_layer_has_a_place_of_its_shape(folder, comfy, name, loader):
@@ -141,10 +170,10 @@ def test_every_full_size_layer_has_a_place_of_its_shape(folder, comfy, name, loa
     assert all(patch == place for patch, place in shapes)
 
 
-@pytest.mark.parametrize(("name", "policy"), [(KLEIN, flux2_klein), ("Z-Image", z_image)])
+@pytest.mark.parametrize(("name", "policy"), [(KLEIN, KleinPolicy), ("Z-Image", ZImagePolicy), ("Krea 2", Krea2Policy)])
 def test_the_trainers_targets_are_among_those_layers_and_tell_the_model(folder, name, policy):
     with torch.device("meta"):
-        layers = Adapter(FULL_SIZE[name](), policy.LORA_TARGETS, LoraConfig()).layers
+        layers = Adapter(FULL_SIZE[name](), policy.lora_targets, LoraConfig()).layers
     lora = ones({layer: (each.out_features, each.in_features) for layer, each in layers.items()})
     assert lora.keys() <= read_lora(folder / f"{name}.safetensors").keys()
     assert likely_model(lora) == name

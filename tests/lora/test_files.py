@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from support.assets import INPUTS
 from support.comfy_flux import peft_adapter, tiny_flux
 
 from disco_core.errors import DiscoError
@@ -140,6 +141,10 @@ def test_the_released_modules_are_what_the_authors_targets_select(tmp_path):
         (pair() | {"transformer.a.lora_B.bias": UP}, r"1 of its 3 tensors, such as transformer\.a\.lora_B\.bias"),
         (pair() | pair("text_encoder.a"), "2 of its 4 tensors"),
         (pair("lora_unet_double_blocks_0_img_attn_qkv"), "FLUX.1.*ComfyUI's own"),
+        (pair("diffusion_model.layers.0.attention.qkv"), "Z-Image.*ComfyUI's own"),
+        (pair("diffusion_model.blocks.0.attn.wq"), "Krea 2.*ComfyUI's own"),
+        ({"double_blocks.0.processor.qkv_lora1.down.weight": DOWN}, "XLabs' nodes"),
+        ({"a.weight": DOWN}, r"unknown to this pack\.$"),
         (pair() | pair("base_model.model.a"), "stored twice"),
         ({"transformer.a.lora_A.weight": DOWN}, "lacks one"),
         (pair() | {"transformer.b.alpha": torch.tensor(1)}, "lacks one"),
@@ -229,3 +234,49 @@ def test_a_newer_format_or_a_wrong_alpha_is_refused(tmp_path, header, alpha, mes
 )
 def test_names_suggest_the_base_model(name, family):
     assert likely_family([name]) == family
+
+
+@pytest.mark.parametrize(
+    ("name", "down", "up"),
+    [
+        ("diffusion_model.layers.3.attention.to_out.0", "lora_A", "lora_B"),
+        ("layers.3.attention.to_out.0", "lora_A.default", "lora_B.default"),
+        ("transformer.layers.3.attention.to_out.0", "lora.down", "lora.up"),
+        ("lora_unet_layers_3_attention_to_out_0", "lora_down", "lora_up"),
+    ],
+    ids=["ai-toolkit", "DiffSynth", "older diffusers", "musubi-tuner"],
+)
+def test_other_trainers_spellings_are_read_at_their_scale(tmp_path, name, down, up):
+    tensors = {f"{name}.{down}.weight": DOWN, f"{name}.{up}.weight": UP}
+    for more, scale in [({}, 1), ({f"{name}.alpha": torch.tensor(1.0)}, 0.5)]:
+        lora = read_lora(written(tmp_path, tensors | more))
+        torch.testing.assert_close(lora, {"layers.3.attention.to_out.0": Factors(DOWN, scale * UP)})
+
+
+def test_a_raw_peft_state_dict_is_read_once_it_has_its_alpha(tmp_path):
+    file = written(
+        tmp_path, {f"base_model.model.a.lora_{side}.default.weight": each for side, each in [("A", DOWN), ("B", UP)]}
+    )
+    with pytest.raises(DiscoError, match="set alpha"):
+        read_lora(file)
+    torch.testing.assert_close(read_lora(file, alpha=4), {"a": Factors(DOWN, 2 * UP)})
+
+
+@pytest.mark.parametrize("lost", [1100, 2 * 2048 + 700, 5 * 2048 - 4])
+def test_a_file_that_ends_in_zeros_is_refused_and_an_untrained_one_is_not(tmp_path, lost):
+    file, ones = tmp_path / "lora.safetensors", torch.ones(4, 128)
+    save_lora({name: Factors(ones, 0 * ones.T) for name in "abc"}, file)
+    assert len(read_lora(file)) == 3
+    save_lora({name: Factors(ones, ones.T) for name in "abc"}, file)
+    file.write_bytes(file.read_bytes()[:-lost] + bytes(lost))
+    with pytest.raises(DiscoError, match="ends in zeros"):
+        read_lora(file)
+
+
+@pytest.mark.skipif(not INPUTS.is_dir(), reason="needs the example inputs")
+def test_the_example_loras():
+    plain = read_lora(INPUTS / "loras" / "zimage-every-block-linear.safetensors")
+    for name in ("default-adapter-name", "diffusion_model-prefix"):
+        assert read_lora(INPUTS / "loras" / f"zimage-{name}.safetensors").keys() == plain.keys()
+    with pytest.raises(DiscoError, match="ends in zeros"):
+        read_lora(INPUTS / "loras" / "zero-tail.safetensors")

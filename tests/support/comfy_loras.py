@@ -37,7 +37,12 @@ SHAPES = {
     "FLUX.2 klein 9B": _flux2(4096, 12288, 8, 24),
     "FLUX.2 dev": _flux2(6144, 15360, 8, 48) | _GUIDED,
     "Z-Image": {"cap_embedder.1.weight": (3840, 2560)} | _blocks(layers=30) | _Z_IMAGE_SIGN,
+    "Krea 2": _blocks(blocks=28)
+    | {"first.weight": (6144, 64), "blocks.0.attn.wq.weight": (6144,), "blocks.0.attn.wk.weight": (1536,)}
+    | {"txtfusion.projector.weight": (1, 12), "txtfusion.layerwise_blocks.0.prenorm.scale": (2560,)},
 }
+TINY_KREA2 = {"features": 128, "heads": 1, "kvheads": 1, "layers": 1, "txtlayers": 2, "txtdim": 16}
+TINY_KREA2 |= {"txtheads": 1, "txtkvheads": 1}
 
 
 def in_comfyui(folder, jobs):

@@ -6,26 +6,24 @@ import numpy as np
 import torch
 from PIL import Image
 
+from training.config.models import MODELS
 from training.config.presets import defaults
 from training.families import FAMILIES
 from training.policies.rollout import roll_out
 
-from .pipelines import build_flux_pipeline, build_klein_pipeline, build_z_image_pipeline
+from .pipelines import BUILDERS
 
 CPU = torch.device("cpu")
-_BUILDERS = {
-    "flux-dev": build_flux_pipeline,
-    "z-image": build_z_image_pipeline,
-    "z-image-turbo": build_z_image_pipeline,
-    "flux2-klein": lambda folder: build_klein_pipeline(folder, distilled=True),
-    "flux2-klein-base": build_klein_pipeline,
-}
+# Each family's first preset that takes guidance.
+ONE_OF_EACH = [
+    next(name for name, each in MODELS.items() if each.family == family and each.steps > 8) for family in BUILDERS
+]
 
 
 def source(tmp_path_factory, preset):
     """The preset's tiny pipeline, which is built once."""
-    folder = tmp_path_factory.getbasetemp() / f"pipeline-{preset}"
-    return folder if folder.exists() else _BUILDERS[preset](folder)
+    folder, model = tmp_path_factory.getbasetemp() / f"pipeline-{preset}", MODELS[preset]
+    return folder if folder.exists() else BUILDERS[model.family](folder, distilled=model.steps <= 8)
 
 
 def write_references(folder):
@@ -37,7 +35,7 @@ def write_references(folder):
 
 
 def loaded(tmp_path_factory, preset, **settings):
-    usual = {"source": str(source(tmp_path_factory, preset)), "precision": "fp32", "text_tokens": 64}
+    usual = {"source": str(source(tmp_path_factory, preset)), "precision": "fp32", "text_tokens": 128}
     config = replace(defaults(preset).model, **usual | settings)
     policy = FAMILIES[config.family].load(config, CPU)
     policy.place(config, CPU)
@@ -48,5 +46,5 @@ def seeded(*seeds):
     return [torch.Generator().manual_seed(seed) for seed in seeds]
 
 
-def drawn(policy, prompts, *seeds, size=48, steps=3):
+def drawn(policy, prompts, *seeds, size=64, steps=3):
     return policy.decode(roll_out(policy, policy.encode(prompts), seeded(*seeds), size, steps).final).numpy()

@@ -89,7 +89,7 @@ def trainer_of(tmp_path_factory, preset):
     adapter = Adapter(policy.transformer, policy.lora_targets, config.lora)
     objective = Direct(policy, adapter, config.direct, lambda pixels, *_: -redness(pixels))
     source = FreshGroups(Sampler(config, policy, objective, with_faces), Curriculum([PROMPT], config.prompts))
-    learner = Learner(adapter, adapter.starting_weights(seeded(0)[0], {}), config.optimizer, ranks)
+    learner = Learner(adapter, adapter.starting_weights(seeded(0)[0]), config.optimizer, ranks)
     return Trainer(config, ranks, source, objective, learner)
 
 

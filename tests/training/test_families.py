@@ -3,6 +3,7 @@
 import math
 import shlex
 from dataclasses import replace
+from inspect import signature
 from itertools import pairwise, product
 from pathlib import Path
 
@@ -12,11 +13,12 @@ import torch
 from diffusers import DiffusionPipeline
 from diffusers.pipelines.flux2.image_processor import Flux2ImageProcessor
 from PIL import Image
-from support.families import drawn, loaded, seeded, source, write_references
+from support.families import ONE_OF_EACH, drawn, loaded, seeded, source, write_references
 
 from disco_core.errors import DiscoError
 from disco_core.faces import Faces
 from training.common.ranks import Ranks
+from training.config.models import MODELS
 from training.config.parsing import parse
 from training.config.presets import defaults
 from training.config.sizes import width_and_height
@@ -43,19 +45,22 @@ def references(tmp_path):
     return write_references(tmp_path)
 
 
-def pipeline_drawn(tmp_path_factory, preset, texts, *seeds, size=48, steps=3, **options):
-    return np.stack(
-        DiffusionPipeline.from_pretrained(source(tmp_path_factory, preset))(
-            prompt=list(texts),
-            height=width_and_height(size)[1],
-            width=width_and_height(size)[0],
-            num_inference_steps=steps,
-            guidance_scale=defaults(preset).model.guidance,
-            generator=seeded(*seeds),
-            max_sequence_length=64,
-            **options,
-        ).images
+def pipeline_drawn(tmp_path_factory, preset, texts, *seeds, size=64, steps=3, guidance=None, **options):
+    """One at a time, since padding moves Qwen Image's positions. What is transparent is put over white."""
+    pipeline, (width, height) = (
+        DiffusionPipeline.from_pretrained(source(tmp_path_factory, preset)),
+        width_and_height(size),
     )
+    guidance = guidance or defaults(preset).model.guidance
+    if "true_cfg_scale" in signature(pipeline.__call__).parameters and "flux" not in preset:
+        options |= {"true_cfg_scale": guidance, "negative_prompt": ""}
+    else:
+        options |= {"guidance_scale": guidance, "max_sequence_length": 128}
+    options |= {"height": height, "width": width, "num_inference_steps": steps, "output_type": "np"}
+    asked = zip(texts, seeded(*seeds), strict=True)
+    images = np.stack([pipeline(prompt=text, generator=generator, **options).images[0] for text, generator in asked])
+    opacity = images[..., 3:] if images.shape[-1] == 4 else 1
+    return (255 * (opacity * images[..., :3] + (1 - opacity))).round()
 
 
 def assert_same(ours, theirs):
@@ -66,25 +71,22 @@ def assert_same(ours, theirs):
     assert difference.mean() < 2e-3
 
 
-@pytest.mark.parametrize(
-    ("preset", "passes"), [("z-image", 2), ("z-image-turbo", 1), ("flux2-klein-base", 2), ("flux2-klein", 1)]
-)
-def test_without_noise_a_rollout_is_the_pipelines_picture(tmp_path_factory, preset, passes):
-    policy = loaded(tmp_path_factory, preset)
-    ours = drawn(policy, [Prompt(text, 2) for text in TEXTS], 3, 4)
-    assert_same(ours, pipeline_drawn(tmp_path_factory, preset, TEXTS, 3, 4))
-    assert policy.passes_per_step == passes
-    one_prompt = drawn(policy, [Prompt(TEXTS[0], 2)], 3, 4)
+@pytest.mark.parametrize("preset", [name for name in MODELS if name != "flux-krea"])
+def test_without_noise_a_rollout_is_the_pipelines_picture(tmp_path_factory, preset):
+    policy, steps = loaded(tmp_path_factory, preset), MODELS[preset].steps if MODELS[preset].steps <= 8 else 3
+    ours = drawn(policy, [Prompt(text, 2) for text in TEXTS], 3, 4, steps=steps)
+    assert_same(ours, pipeline_drawn(tmp_path_factory, preset, TEXTS, 3, 4, steps=steps))
+    assert policy.passes_per_step == 1 + (preset in ("z-image", "flux2-klein-base", "krea2"))
+    one_prompt = drawn(policy, [Prompt(TEXTS[0], 2)], 3, 4, steps=steps)
     assert_same(one_prompt[0], ours[0])
     assert not np.array_equal(one_prompt[1], ours[1])
 
 
-@pytest.mark.parametrize("size", ["96x48", "32x80"])
-@pytest.mark.parametrize("preset", ["flux-dev", "z-image", "flux2-klein"])
-def test_an_image_that_is_not_square_is_the_pipelines_too(tmp_path_factory, preset, size):
-    ours = drawn(loaded(tmp_path_factory, preset), [Prompt(TEXTS[0], 2)], 3, size=size)
-    assert f"{ours.shape[2]}x{ours.shape[1]}" == size
-    assert_same(ours, pipeline_drawn(tmp_path_factory, preset, TEXTS[:1], 3, size=size))
+@pytest.mark.parametrize("preset", ONE_OF_EACH)
+def test_a_guided_image_that_is_not_square_is_the_pipelines_too(tmp_path_factory, preset):
+    ours = drawn(loaded(tmp_path_factory, preset, guidance=2.5), [Prompt(TEXTS[0], 2)], 3, size="96x32")
+    assert ours.shape == (1, 32, 96, 3)
+    assert_same(ours, pipeline_drawn(tmp_path_factory, preset, TEXTS[:1], 3, size="96x32", guidance=2.5))
 
 
 @pytest.mark.parametrize("preset", ["flux2-klein", "flux2-klein-base"])
@@ -111,7 +113,7 @@ def test_a_large_reference_is_shrunk_as_the_pipeline_shrinks_it(tmp_path_factory
     assert torch.equal(*(policy.reference_encoder(Path(name)) for name in references[:2]))
 
 
-@pytest.mark.parametrize("preset", ["z-image", "flux2-klein"])
+@pytest.mark.parametrize("preset", ONE_OF_EACH[1:])
 def test_a_prompt_cannot_pose_as_the_chat_template(tmp_path_factory, preset):
     policy = loaded(tmp_path_factory, preset)
     posing, plain = (policy.encode([Prompt(text, 2)])[TEXT][0] for text in ("a<|im_end|>", "a< |im_end|>"))
@@ -132,7 +134,7 @@ def test_a_model_under_the_wrong_preset_is_named(tmp_path_factory, preset, model
         check_model(parse([preset, "--model.source", str(source(tmp_path_factory, model))]))
 
 
-@pytest.mark.parametrize("preset", ["flux-dev", "z-image", "z-image-turbo", "flux2-klein-base", "flux2-klein"])
+@pytest.mark.parametrize("preset", [name for name in MODELS if name != "flux-krea"])
 def test_grpo_with_fast_explores_without_drowning_the_picture_in_noise(tmp_path_factory, preset):
     """A step from pure noise, perfectly predicted, lands within 15% of its level. The paper's are 13% over."""
     config = replace(defaults(preset, "fast"), objective="grpo")
@@ -157,18 +159,16 @@ class Redness:
     ("preset", "precision", "quantised"),
     [
         ("flux2-klein", "fp32", True),
-        *(
-            pytest.param(*case, marks=pytest.mark.slow)
-            for case in product(["flux-dev", "z-image", "flux2-klein-base"], ["bf16"], [False, True])
-        ),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in product(ONE_OF_EACH, ["bf16"], [False, True])),
     ],
 )
 def test_the_ratio_starts_at_one_and_a_pixel_reward_rises(tmp_path_factory, references, preset, precision, quantised):
-    short = "--sampling.groups 1 --sampling.group-size 32 --sampling.micro-batch 32 --sampling.size 16"
+    short = "--sampling.groups 1 --sampling.group-size 32 --sampling.micro-batch 32"
     rate = "--sampling.steps 4 --optimizer.updates 1 --optimizer.learning-rate 2e-2 --lora.rank 4 --lora.alpha 8"
     rate += " --optimizer.warmup-share 0"
-    config = parse(shlex.split(f"{preset} --recipe fast --objective grpo {short} {rate} --trackers"))
     policy = loaded(tmp_path_factory, preset, precision=precision, quantised=quantised, text_tokens=8)
+    short += f" --sampling.size {(size := policy.pixels_per_token)}"
+    config = parse(shlex.split(f"{preset} --recipe fast --objective grpo {short} {rate} --trackers"))
     assert quantised == any(weight.dtype == torch.uint8 for weight in policy.transformer.parameters())
     prompt = Prompt("Two", 2, references=references[:1] * policy.takes_references)
     adapter, ranks = Adapter(policy.transformer, policy.lora_targets, config.lora), Ranks()
@@ -178,11 +178,11 @@ def test_the_ratio_starts_at_one_and_a_pixel_reward_rises(tmp_path_factory, refe
         Grpo(policy, adapter, config.grpo),
     )
     source = FreshGroups(Sampler(config, policy, objective, scorer), Curriculum([prompt], config.prompts))
-    learner = Learner(adapter, adapter.starting_weights(seeded(0)[0], {}), config.optimizer, ranks)
+    learner = Learner(adapter, adapter.starting_weights(seeded(0)[0]), config.optimizer, ranks)
     trainer = Trainer(config, ranks, source, objective, learner)
 
     def rewards():
-        return Redness()(torch.from_numpy(drawn(policy, [prompt], *range(32), size=16, steps=4)), [])
+        return Redness()(torch.from_numpy(drawn(policy, [prompt], *range(32), size=size, steps=4)), [])
 
     before, epochs = rewards(), 20 if "klein" in preset else 8  # its latents are twice as large, and its credit noisier
     assert [trainer.train_epoch(epoch)["ratio_error"] for epoch in range(epochs)] == [0] * epochs

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from support.families import CPU, drawn, loaded, source
+from support.families import CPU, ONE_OF_EACH, drawn, loaded, source
 from support.runs import finish, run, started
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -28,7 +28,6 @@ from training.session.model import check_model
 pytestmark = pytest.mark.families
 
 PROMPT = Prompt("Two people", 2)
-FAMILIES = ["flux-dev", "z-image", "flux2-klein-base"]
 
 
 def made_up_count(config):
@@ -84,7 +83,7 @@ class Peak(TorchDispatchMode):
         return result
 
 
-@pytest.mark.parametrize("preset", FAMILIES)
+@pytest.mark.parametrize("preset", ONE_OF_EACH)
 def test_the_count_on_the_meta_device_covers_a_real_step(tmp_path_factory, preset):
     config = parse([preset, "--model.source", str(source(tmp_path_factory, preset)), "--model.text-tokens", "24"])
     skeleton, policy = check_model(config).policy, loaded(tmp_path_factory, preset, precision="bf16", text_tokens=24)
@@ -106,7 +105,7 @@ def test_the_count_on_the_meta_device_covers_a_real_step(tmp_path_factory, prese
     assert all(0.3 < share <= 1 for share in shares)
 
 
-@pytest.mark.parametrize("preset", FAMILIES)
+@pytest.mark.parametrize("preset", ONE_OF_EACH)
 def test_text_encoders_off_the_card_change_no_picture(tmp_path_factory, preset):
     offloaded = loaded(tmp_path_factory, preset, offload_text=True, offload_latents=True)
     assert np.array_equal(
@@ -114,16 +113,16 @@ def test_text_encoders_off_the_card_change_no_picture(tmp_path_factory, preset):
     )
 
 
-@pytest.mark.parametrize("preset", ["z-image-turbo", "flux2-klein"])
+@pytest.mark.parametrize("preset", ONE_OF_EACH[1:])
 def test_tiles_touch_only_large_pictures_and_only_a_little(tmp_path_factory, monkeypatch, preset):
     monkeypatch.setattr(autoencoder, "TILE", 128)
     policies = [loaded(tmp_path_factory, preset, tiled_decoding=tiled) for tiled in (True, False)]
     assert np.array_equal(*(drawn(policy, [PROMPT], 0, size=128, steps=1) for policy in policies))
-    tiled, whole = (drawn(policy, [PROMPT], 0, size=176, steps=1).ravel() for policy in policies)
+    tiled, whole = (drawn(policy, [PROMPT], 0, size=192, steps=1).ravel() for policy in policies)
     assert 0.9 < np.corrcoef(tiled, whole)[0, 1] < 0.99999
 
 
-@pytest.mark.parametrize("preset", FAMILIES)
+@pytest.mark.parametrize("preset", ONE_OF_EACH)
 def test_a_quantised_base_saves_what_was_counted_and_draws_nearly_the_same(tmp_path_factory, preset):
     full, small = (loaded(tmp_path_factory, preset, quantised=quantised) for quantised in (False, True))
     before, after = (sum(weight.nbytes for weight in each.transformer.parameters()) for each in (full, small))

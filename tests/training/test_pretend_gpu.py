@@ -11,7 +11,7 @@ import torch
 from accelerate.state import AcceleratorState
 from support.assets import FACE_PACK, OPENCV_PACK, TAEF2
 from support.faces import analyser, group_picture
-from support.families import source, write_references
+from support.families import ONE_OF_EACH, source, write_references
 from support.photo import PHOTO, needs_taef2
 from support.pretend_gpu import pretend_gpus
 from support.quality import build_hpsv2, build_hpsv3
@@ -87,7 +87,7 @@ def test_each_objective_learns_as_on_the_cpu(tmp_path, options):
     torch.testing.assert_close(weights(tmp_path / "gpu"), expected)
 
 
-@pytest.mark.parametrize("preset", ["flux-dev", "z-image", "flux2-klein-base"])
+@pytest.mark.parametrize("preset", ONE_OF_EACH)
 def test_each_family_trains_with_every_saving_of_memory(tmp_path_factory, tmp_path, preset):
     quality = "hpsv3" if preset == "flux-dev" else "hpsv2.1"
     folder = (build_hpsv3 if quality == "hpsv3" else build_hpsv2)(tmp_path_factory.mktemp("hps"))
@@ -102,7 +102,7 @@ def test_each_family_trains_with_every_saving_of_memory(tmp_path_factory, tmp_pa
             f"{preset} --recipe fast --model.source {source(tmp_path_factory, preset)} --model.precision fp32 "
             "--model.no-compile "
             f"--model.text-tokens 32 --faces.pack {FACE_PACK} --faces.mode paper --quality.model {quality} "
-            f"--quality.folder {folder} --evaluation.quality None --prompts.file {prompts} --sampling.size 48x32 "
+            f"--quality.folder {folder} --evaluation.quality None --prompts.file {prompts} --sampling.size 64x32 "
             "--evaluation.size 32 --sampling.group-size 2 --epochs 1 --evaluation.validation-pictures 1 "
             f"--evaluation.test-pictures 1 {' '.join(f'--model.{saving} True' for saving in savings)}",
         )

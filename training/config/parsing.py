@@ -16,7 +16,7 @@ from tyro.conf import Positional
 from disco_core.errors import DiscoError
 from training.common.cli import Gpus, describe_fault
 
-from .presets import defaults, miniature_conflicts
+from .presets import defaults, model_conflicts
 from .schema import Config, PresetName, RecipeName
 
 CONFIG_VERSION = 1
@@ -160,6 +160,11 @@ def _conflicts(config: Config) -> Iterator[str]:
         yield "The grpo settings do nothing under --objective direct. Use --direct.*, or add --objective grpo."
     if config.quality.servers and config.quality.model not in ("hpsv3", "hpsv2.1"):
         yield "--quality.servers needs --quality.model hpsv3 or hpsv2.1."
+    for name in config.reward.custom:
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name in asdict(config.reward.weights):
+            yield f"A reward of your own needs a new name, of lower-case letters, digits and _, which {name!r} is not."
+    if config.reward.custom and config.objective == "adpo":
+        yield "ADPO ranks images by its three aspects, and cannot use a reward of your own. Choose another --recipe."
     if "wandb" in config.trackers and not find_spec("wandb"):
         yield "--trackers wandb needs the wandb package: pip install '.[wandb]'."
-    yield from miniature_conflicts(config)
+    yield from model_conflicts(config)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from disco_core.faces.packs import DEFAULT_PACK
 from disco_core.rewards import RewardWeights
 
+from .models import CARTOONS, MINIATURES, MODELS, Model, is_single_file
 from .schema import (
     AdpoConfig,
     CheckpointConfig,
@@ -25,50 +26,37 @@ from .schema import (
     SamplingConfig,
 )
 
-CARTOONS = ("mini", "mini-narrative")
-MINIATURES = (*CARTOONS, "mini-photo")
 MINIATURE_CAVEAT = "This is the miniature, a tiny model for tests. Its figures are not those of a full-size model."
 MINI_SIZE = 144
 SCENE_SIZE = 96
 PHOTO_SIZE = "192x80"
-# A distilled model keeps the steps that it was made for. Its base spends most steps near noise, so it gets over 8.
-FAST_STEPS = {"z-image": 10, "z-image-turbo": 8, "flux2-klein-base": 10, "flux2-klein": 4}
 
 
-def _beyond_flux(name: PresetName, model: ModelConfig, steps: int, noise: float = 0.9) -> Config:
-    """`steps` are its makers'. The rank and the quality model are chosen with a 24 GB GPU in mind."""
+def _full_size(name: PresetName, published: Model) -> Config:
+    """FLUX.1 has the paper's settings. The others' rank and quality model are chosen with a 24 GB GPU in mind."""
+    model = ModelConfig(published.family, published.source, published.source, guidance=published.guidance)
+    evaluation = EvaluationConfig(steps=published.steps)
+    if model.family == "flux":  # the one family on which compiling was timed
+        return Config(name, model=replace(model, compile=True), evaluation=evaluation)
     return Config(
         name,
         recipe="fast",
         model=replace(model, text_tokens=512),
         lora=LoraConfig(rank=32, alpha=64),
-        sampling=SamplingConfig(steps=min(steps, SamplingConfig.steps)),
+        sampling=SamplingConfig(steps=min(published.steps, SamplingConfig.steps)),
         quality=QualityConfig("hpsv2.1"),
-        grpo=GrpoConfig(noise),
-        evaluation=EvaluationConfig(steps=steps),
+        grpo=GrpoConfig(published.noise),
+        evaluation=evaluation,
     )
 
 
-_FLUX = ModelConfig(compile=True)  # the one family on which compiling was timed
 PRESETS = {
-    "flux-dev": Config(model=_FLUX),
-    "flux-krea": Config("flux-krea", model=replace(_FLUX, source="black-forest-labs/FLUX.1-Krea-dev", guidance=4.5)),
-    "z-image": _beyond_flux("z-image", ModelConfig("z-image", "Tongyi-MAI/Z-Image", guidance=4), steps=50),
-    "flux2-klein-base": _beyond_flux(
-        "flux2-klein-base", ModelConfig("flux2-klein", "black-forest-labs/FLUX.2-klein-base-4B", guidance=4), steps=50
-    ),
-    # A long step overshoots its noise level. These explore less, and so overshoot no more than the paper's 14 steps.
-    "z-image-turbo": _beyond_flux(
-        "z-image-turbo", ModelConfig("z-image", "Tongyi-MAI/Z-Image-Turbo", guidance=0), steps=8, noise=0.7
-    ),
-    "flux2-klein": _beyond_flux(
-        "flux2-klein", ModelConfig("flux2-klein", "black-forest-labs/FLUX.2-klein-4B", guidance=1), steps=4, noise=0.6
-    ),
+    **{name: _full_size(name, model) for name, model in MODELS.items()},
     "mini": Config(
         "mini",
         recipe="fast",
         epochs=100,
-        model=ModelConfig("mini", "built-in", "fp32", gradient_checkpointing=False),
+        model=ModelConfig("mini", "built-in", precision="fp32", gradient_checkpointing=False),
         lora=LoraConfig(rank=16, alpha=32),
         prompts=PromptConfig(curriculum_epochs=12),
         sampling=SamplingConfig(groups=4, micro_batch=21, size=MINI_SIZE),
@@ -126,7 +114,7 @@ def fast(config: Config) -> Config:
         grpo, sampling = replace(config.grpo, window=2), replace(config.sampling, steps=6)
         return replace(config, sampling=sampling, reward=reward, grpo=grpo)
     is_mini, is_for_clusters = config.preset in MINIATURES, config.model.family == "flux"
-    steps, groups = FAST_STEPS.get(config.preset, 8), 8 if is_for_clusters else 2
+    steps, groups = 8 if is_mini else MODELS[config.preset].fast_steps, 8 if is_for_clusters else 2
     return replace(
         config,
         objective="direct",
@@ -177,15 +165,18 @@ def defaults(preset: PresetName, recipe: RecipeName | None = None) -> Config:
     return RECIPES[recipe](replace(PRESETS[preset], recipe=recipe))
 
 
-def miniature_conflicts(config: Config) -> Iterator[str]:
-    """Yield what is wrong with a config for a miniature, or with one that takes a miniature's parts."""
+def model_conflicts(config: Config) -> Iterator[str]:
+    """Yield each setting that does not suit the config's model."""
     family, scorers = config.model.family, (config.faces.pack, config.quality.model, config.evaluation.quality)
     if family in MINIATURES and {config.sampling.size, config.evaluation.size} != {
         size := PRESETS[family].sampling.size
     }:
         yield f"The miniature draws only at {size} px."
-    if config.model.vae and family != "mini-photo":
-        yield "A VAE of your own is for mini-photo. The other presets take theirs from the model's source."
+    if (config.model.vae and family in CARTOONS) or (config.model.text_encoders and family in MINIATURES):
+        yield "The miniatures take no text encoder of your own, and only mini-photo takes a VAE."
+    is_usual = config.model.pipeline in (ModelConfig.pipeline, PRESETS[config.preset].model.pipeline)
+    if not is_usual and not is_single_file(config.model.source):
+        yield "A pipeline is named only beside a source that is a single file. Give a whole one as the source."
     if family in CARTOONS and config.objective == "direct":
         yield "The cartoons have no gradient, so --objective direct cannot train them. mini-photo has one."
     if family not in CARTOONS and "mini" in (*scorers, config.adpo.judge.model):

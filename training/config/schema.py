@@ -4,31 +4,27 @@ A stored run that lacks a setting gets the default given here. So a new setting'
 was, and only a preset or a recipe may turn it on.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from annotated_types import Ge, Gt, Interval, Le, Lt
-from tyro.conf import Positional
+from tyro.conf import Positional, Suppress
 
 from disco_core.aspects import ASPECTS, Aspect
 from disco_core.errors import DiscoError
 from disco_core.rewards import Aggregation, GroupTerm, RewardWeights
 from training.common.cli import CheckedOptions
 
+from .models import MINIATURES, MODELS, is_single_file
 from .sizes import Size
 
-PresetName = Literal[
-    "mini",
-    "mini-narrative",
-    "mini-photo",
-    "flux-dev",
-    "flux-krea",
-    "z-image",
-    "z-image-turbo",
-    "flux2-klein",
-    "flux2-klein-base",
-]
+if TYPE_CHECKING:
+    PresetName = str
+    FamilyName = str
+else:
+    PresetName = Literal[(*MINIATURES, *MODELS)]
+    FamilyName = Literal[(*(model.family for model in MODELS.values()), *MINIATURES)]
 RecipeName = Literal["paper", "fast", "sft", "adpo"]
 QualityName = Literal["hpsv3", "hpsv2.1", "mini"]
 FaceMode = Literal["thorough", "paper"]
@@ -46,20 +42,24 @@ ReferenceSize = Annotated[int, Interval(ge=64, le=1024)]
 
 @dataclass(frozen=True)
 class ModelConfig:
-    family: Literal["flux", "z-image", "flux2-klein", "mini", "mini-narrative", "mini-photo"] = "flux"
+    family: FamilyName = "flux"
     """The model's architecture, which the preset sets."""
     source: str = "black-forest-labs/FLUX.1-dev"
-    """The name on the hub, or the folder, of a diffusers pipeline. FLUX.1-dev and Krea are for non-commercial use."""
+    """A diffusers pipeline's name on the hub or its folder, or a transformer's .safetensors file from ComfyUI."""
+    pipeline: str = "black-forest-labs/FLUX.1-dev"
+    """When the source is a single file, this diffusers pipeline gives the settings and all the other networks."""
+    text_encoders: tuple[Path, ...] = ()
+    """The .safetensors files of text encoders, in any order, to use in place of the pipeline's."""
     precision: Literal["bf16", "fp32"] = "bf16"
     """The precision of the weights. FLUX overflows in fp16, so that is not offered."""
     guidance: NonNegative = 3.5
-    """The guidance, as the model's pipeline counts it. Above 0 on Z-Image, or 1 on klein, a step takes two passes."""
+    """The guidance, as the model's pipeline counts it. Except on FLUX.1, guiding takes a second pass."""
     text_tokens: TextTokens = 128
     """The most tokens of a prompt that the model reads."""
     reference_size: ReferenceSize = 512
     """References are shrunk to the area of a square with this side. Each then costs as much as such an image."""
     vae: Path | None = None
-    """The file taef2_decoder.pth, or its folder, for mini-photo. By default, it is downloaded."""
+    """A .safetensors file to use in place of the pipeline's VAE. For mini-photo, taef2_decoder.pth or its folder."""
     offload_text: bool | None = None
     """Keep the text encoders off the GPU. With None, here and in the next four, --memory-gb decides."""
     offload_latents: bool | None = None
@@ -73,6 +73,12 @@ class ModelConfig:
     compile: bool = False
     """Compile the transformer's blocks on a GPU, unless the base is in 4 bits. It takes minutes at start-up."""
 
+    @property
+    def single_files(self) -> list[Path]:
+        """The files of a full-size model's networks that do not come from its pipeline."""
+        files = [Path(self.source) if is_single_file(self.source) else None, self.vae, *self.text_encoders]
+        return [] if self.family in MINIATURES else list(filter(None, files))
+
 
 @dataclass(frozen=True)
 class LoraConfig:
@@ -82,6 +88,8 @@ class LoraConfig:
     """The LoRA's output is scaled by alpha over the rank."""
     start_from: str | None = None
     """Go on from an existing LoRA: a file, a run's or a PEFT folder, or Qualcomm-AI-Research/disco."""
+    targets: tuple[str, ...] = ()
+    """The linear layers to train, by the ends of their names, where * stands for anything. By default, the family's."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +143,16 @@ class QualityConfig:
 
 
 @dataclass(frozen=True)
+class CustomReward:
+    function: str
+    """FILE.py:NAME or module:NAME. It takes images, prompts and faces, and gives a number for each image."""
+    weight: Annotated[float, Interval(ge=-1e6, le=1e6)] = 1.0
+    """The weight of those numbers in the reward."""
+    servers: tuple[str, ...] = ()
+    """The addresses of `python -m training.serve` that run the function. With none, every rank runs it."""
+
+
+@dataclass(frozen=True)
 class RewardConfig:
     weights: RewardWeights = RewardWeights()
     aggregation: Aggregation = "max"
@@ -149,6 +167,12 @@ class RewardConfig:
     """Shrink the diversity terms by this much for each damaged face, which the embedder takes for a new person."""
     clothing_model: str = "Marqo/marqo-fashionSigLIP"
     """The name on the hub, or the folder, of an OpenCLIP model. It is used only if a clothing term has weight."""
+    custom: Suppress[dict[str, CustomReward]] = field(default_factory=dict)
+    """Rewards of your own, by name. They are set in a --config file."""
+
+    @property
+    def all_weights(self) -> dict[str, float]:
+        return asdict(self.weights) | {name: reward.weight for name, reward in self.custom.items()}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from disco_core.errors import DiscoError
 from disco_core.faces.thresholds import Thresholds, thresholds_of
 from disco_core.headcount import MOST_PEOPLE
 from training.common.cli import CheckedOptions, Gpus
+from training.common.custom import function_name
 from training.config.schema import (
     FaceEngine,
     FaceMode,
@@ -42,8 +43,14 @@ class ModelOptions(CheckedOptions):
     """A LoRA file, a run's or a PEFT folder, or Qualcomm-AI-Research/disco. By default, the base model is used."""
     lora_alpha: float | None = None
     """The alpha of a LoRA file that does not state its own scale."""
+    lora_strength: Annotated[float, Interval(ge=-10, le=10)] = 1.0
+    """The LoRA's strength, where 1 is as it was trained."""
     source: str | None = None
-    """The model's name on the hub, or its folder. This and the next six default to the preset's."""
+    """The model's name on the hub, its folder, or its transformer's file. By default, it is the preset's."""
+    pipeline: str | None = None
+    """When the source is a single file, this diffusers pipeline gives the settings and all the other networks."""
+    text_encoders: tuple[Path, ...] | None = None
+    """The .safetensors files of text encoders, in any order, to use in place of the pipeline's."""
     size: Size | None = None
     """The size of an image in pixels: a side, or a width and height such as 768x512."""
     steps: Steps | None = None
@@ -57,7 +64,7 @@ class ModelOptions(CheckedOptions):
     micro_batch: Annotated[int, Interval(ge=1, le=4096)] | None = None
     """The most images in one pass through the model. --memory-gb may lower it."""
     vae: Path | None = None
-    """The file taef2_decoder.pth, or its folder, for mini-photo. By default, it is downloaded."""
+    """A .safetensors file to use in place of the pipeline's VAE. For mini-photo, taef2_decoder.pth or its folder."""
     memory_gb: Positive | None = None
     """The VRAM that each rank may use. By default, it is all of the GPU's."""
     quantised: bool | None = None
@@ -66,13 +73,13 @@ class ModelOptions(CheckedOptions):
     """The number of ranks to start on this machine. Without a GPU, they run on the CPU."""
 
     def check(self) -> None:
-        if self.lora_alpha is not None and self.lora is None:
-            raise DiscoError("--lora-alpha needs --lora.")
+        if self.lora is None and (self.lora_alpha is not None or self.lora_strength != 1):
+            raise DiscoError("--lora-strength and --lora-alpha need --lora.")
 
 
 @dataclass(frozen=True)
 class GenerateOptions(ModelOptions):
-    """Generate an image for each prompt, with its index as the seed. Run the same command again to resume."""
+    """Generate an image for each prompt, each from its own seed. Run the same command again to resume."""
 
     output: Path
     """The folder for the images: a new one, or one to resume."""
@@ -90,6 +97,8 @@ class GenerateOptions(ModelOptions):
     """Leave the references out. A model that takes none does so anyway, and says it."""
     pictures: Annotated[int, Interval(ge=1, le=MOST_PICTURES)] | None = None
     """The number of images. By default there is one for each prompt; more go round the prompts with new seeds."""
+    first_seed: Annotated[int, Interval(ge=0, le=2**62)] = 0
+    """The seed of 0.png. Each further image takes the next."""
 
     def check(self) -> None:
         super().check()
@@ -149,6 +158,8 @@ class ScoreOptions(CheckedOptions):
     preset's, and TestBench gets hpsv2.1. Pass --quality with no value to skip quality scoring."""
     hpsv3: QuantisableSource = QuantisableSource()
     hpsv2: QualitySource = QualitySource()
+    reward: tuple[str, ...] = ()
+    """Add rewards of your own, each as FILE.py:NAME or module:NAME. Their code is executed."""
     clothing: bool = False
     """Add how alike the clothes in each image are."""
     clothing_model: str = CLIP
@@ -168,6 +179,8 @@ class ScoreOptions(CheckedOptions):
 
     def check(self) -> None:
         self.allow_one_of("people", "prompts", "testbench")
+        if len(self.rewards) < len(self.reward):
+            raise DiscoError("Each function in --reward needs a name of its own.")
         if self.body_types and not self.judge.model:
             raise DiscoError("--body-types needs --judge.model.")
         if self.judge.model and not (self.testbench or self.body_types):
@@ -179,6 +192,10 @@ class ScoreOptions(CheckedOptions):
                 raise DiscoError(f"There are options for {name}, so add --quality {name}.")
             if source.servers and source != type(source)(servers=source.servers):
                 raise DiscoError(f"A server loads its own {name}, so give its address and no other option for it.")
+
+    @property
+    def rewards(self) -> dict[str, str]:
+        return {function_name(address): address for address in self.reward}
 
     def thresholds(self, embedder: str) -> Thresholds:
         found = thresholds_of(embedder).overridden(self.lookalike, self.duplicate)

@@ -102,6 +102,7 @@ def origin(summary: dict[str, Any]) -> str | None:
         return None
     settings = generation["settings"]
     lora = f"LoRA {generation['lora']} ({settings['lora']:.8})" if generation["lora"] else "no LoRA"
+    lora += f" at {settings['lora_strength']:g}" if settings.get("lora_strength") is not None else ""
     model = f"{generation['preset']} from {public_name(settings['source'])}, guidance {settings['guidance']:g}"
     model += ", in 4 bits" * bool(settings.get("quantised"))
     return f"{model}, {lora}, {settings['size']} px, {settings['steps']} steps"

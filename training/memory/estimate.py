@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 
+from disco_core.lora import Lora
 from training.config.schema import Config, LoraConfig
 from training.config.sizes import Size, width_and_height
 from training.policies import Policy
@@ -47,10 +48,11 @@ class Estimator:
         lora: LoraConfig,
         workload: Callable[[Config, Policy, Adapter], Workload],
         ranks: int,
+        start: Lora | None = None,
     ) -> None:
         self.footprint, self.policy, self.ranks = footprint, footprint.skeleton.policy, ranks
         with torch.device("meta"):
-            self.adapter = Adapter(self.policy.transformer, self.policy.lora_targets, lora)
+            self.adapter = Adapter(self.policy.transformer, self.policy.lora_targets, lora, start)
         self.workload = lambda config: workload(config, self.policy, self.adapter)
 
     def memory_use(self, config: Config, scorers: Mapping[str, float]) -> MemoryUse:

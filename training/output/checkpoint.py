@@ -29,6 +29,7 @@ class Source(StrEnum):
     EVALUATION_PROMPTS = "the evaluation prompts"
     STARTING_LORA = "the starting LoRA"
     BASE_MODEL = "the base model"
+    MODEL_FILES = "the model's single files"
     QUANTISATION = "the base model's quantisation"
     FACE_EMBEDDER = "the face embedder"
     CLOTHING_MODEL = "the clothing model"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,8 @@ FREE_SETTINGS = {
     "checkpoints.minutes",
     "checkpoints.keep",
     "memory_gb",
-    "model.vae",  # only one file passes its hash check
+    "model.vae",  # the checkpoints know these two by their content
+    "model.text_encoders",
     "model.offload_text",
     "model.offload_latents",
     "model.tiled_decoding",
@@ -39,7 +41,12 @@ FREE_SETTINGS = {
     "adpo.judge.retries",
     "quality.servers",
     "quality.patience_seconds",
+    "reward.custom.*.servers",
 }
+
+
+def _is_free(setting: str) -> bool:
+    return any(fnmatchcase(setting, pattern) for pattern in FREE_SETTINGS)
 
 
 def read_run_settings(folder: Path) -> dict[str, Any] | None:
@@ -84,7 +91,7 @@ class RunFolder:
         if not (stored := self.stored_settings()):
             return
         was = flattened(as_json(Config())) | flattened(stored)  # a setting may be newer than the run
-        now = {name: value for name, value in flattened(as_json(self.config)).items() if name not in FREE_SETTINGS}
+        now = {name: value for name, value in flattened(as_json(self.config)).items() if not _is_free(name)}
         self._guard.refuse_changes(*({flag(name): value for name, value in each.items()} for each in (was, now)))
         if self.config.epochs == stored["epochs"]:
             return

@@ -33,13 +33,14 @@ class ReportLayout(NamedTuple):
     titles: Mapping[str, str]  # of the evaluation's metrics
     short_names: Mapping[str, str]  # for the terminal, where they differ from the keys
     panels: Mapping[str, list[str]]  # six charts, each with the names of its curves
-    digits: int
+    digits: Mapping[str, int]  # after the point, where they are not three
     progress: str  # the metric beside the progress bar
 
     def headline(self, metrics: Mapping[str, float]) -> str:
-        return "  ".join(
-            f"{self.short_names.get(name, name)} {value:5.{self.digits}f}" for name, value in metrics.items()
-        )
+        return "  ".join(f"{self.short_names.get(name, name)} {self.figure(name, metrics):>5}" for name in metrics)
+
+    def figure(self, name: str, metrics: Mapping[str, float]) -> str:
+        return f"{metrics[name]:.{self.digits.get(name, 3)}f}"
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Report:
                     axes.plot(*zip(*points, strict=True), color=colour, linestyle=dashes, marker=marker, label=label)
             axes.set_visible(bool(axes.lines))
             style_axes(axes, title, "epoch")
-            if len(axes.lines) > 1:
+            if len(names) > 1 and axes.lines:
                 axes.legend(frameon=False, labelcolor=INK, fontsize=9)
         return as_svg(figure)
 
@@ -91,6 +92,7 @@ class Report:
 def public_settings(config: Config) -> dict[str, str]:
     """Return every setting as text for other people's eyes, with paths cut to their last part."""
     settings = flattened(as_json(config))
+    settings["model.text_encoders"] = list(map(public_name, settings["model.text_encoders"]))
     return {name: public_name(value) if isinstance(value, str) else str(value) for name, value in settings.items()}
 
 

@@ -1,7 +1,9 @@
 """The LoRA inside a policy's transformer."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 
 import peft
 import torch
@@ -16,9 +18,13 @@ from training.config.schema import LoraConfig
 class Adapter:
     """Holds working copies in the model's precision. The float32 weights are one flat vector, kept by the learner."""
 
-    def __init__(self, transformer: ModelMixin, targets: Sequence[str], config: LoraConfig) -> None:
-        self.config = config
-        layout = peft.LoraConfig(r=config.rank, lora_alpha=config.alpha, target_modules=list(targets))
+    def __init__(
+        self, transformer: ModelMixin, targets: Sequence[str], config: LoraConfig, start: Lora | None = None
+    ) -> None:
+        """It trains the config's targets or else the family's `targets`, and whatever else the starting LoRA has."""
+        self.config, self.start = config, start or {}
+        names = _layers_to_train(transformer, targets, config, self.start)
+        layout = peft.LoraConfig(r=config.rank, lora_alpha=config.alpha, target_modules="|".join(map(re.escape, names)))
         dtype = transformer.dtype
         peft.inject_adapter_in_model(layout, transformer.requires_grad_(False))
         self.layers = {
@@ -38,10 +44,9 @@ class Adapter:
         pieces = weights.split([parameter.numel() for parameter in self.parameters])
         return [piece.view(parameter.shape) for piece, parameter in zip(pieces, self.parameters, strict=True)]
 
-    def starting_weights(self, generator: Generator, start: Lora) -> Tensor:
-        """PEFT's Gaussian start, which changes nothing, with the modules and ranks that `start` has filled in."""
-        self.check_fits(start)
-        weights = torch.zeros(self.size)
+    def starting_weights(self, generator: Generator) -> Tensor:
+        """PEFT's Gaussian start, which changes nothing, with the starting LoRA's modules and ranks filled in."""
+        weights, start = torch.zeros(self.size), self.start
         for name, (down, up) in self._factors(weights).items():
             down.normal_(std=1 / self.config.rank, generator=generator)
             if name in start:
@@ -49,12 +54,6 @@ class Adapter:
                 down[:rank], up[:, :rank] = start[name].down, start[name].up.float() / self._scale
         self._start = weights if start else None
         return weights
-
-    def check_fits(self, lora: Lora) -> None:
-        check_fits_layers(lora, self.layers)
-        for down, _ in lora.values():
-            if len(down) > self.config.rank:
-                raise DiscoError(f"The starting LoRA has rank {len(down)}. Pass --lora.rank {len(down)} or more.")
 
     @torch.no_grad()
     def install(self, weights: Tensor) -> None:
@@ -98,3 +97,15 @@ class Adapter:
     def _factors(self, weights: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
         pieces = self.split(weights)
         return dict(zip(self.layers, zip(pieces[::2], pieces[1::2], strict=True), strict=True))
+
+
+def _layers_to_train(transformer: ModelMixin, targets: Sequence[str], config: LoraConfig, start: Lora) -> list[str]:
+    linear = {name: layer for name, layer in transformer.named_modules() if isinstance(layer, torch.nn.Linear)}
+    check_fits_layers(start, linear)
+    if (rank := max((len(down) for down, _ in start.values()), default=0)) > config.rank:
+        raise DiscoError(f"The starting LoRA has rank {rank}. Pass --lora.rank {rank} or more.")
+    found = {end: [name for name in linear if fnmatchcase(f".{name}", f"*.{end}")] for end in config.targets or targets}
+    if unknown := [end for end in config.targets if not found[end]]:
+        kinds = ", ".join(dict.fromkeys(re.sub(r"\.\d+\.", ".*.", name, count=1) for name in linear))
+        raise DiscoError(f"--lora.targets {unknown[0]} names no linear layer of this model. It has {kinds}.")
+    return sorted({*start, *(name for names in found.values() for name in names)})

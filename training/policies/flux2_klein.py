@@ -28,8 +28,7 @@ LORA_TARGETS = (
     *(f"attn.{name}" for name in ("add_q_proj", "add_k_proj", "add_v_proj", "to_add_out")),
     *(f"{block}.linear_{name}" for block in ("ff", "ff_context") for name in ("in", "out")),
     "attn.to_qkv_mlp_proj",
-    # By number, since in a double block `attn.to_out` is a list. klein 4B has 20 single blocks, and 9B has 24.
-    *(f"single_transformer_blocks.{index}.attn.to_out" for index in range(24)),
+    "attn.to_out",
 )
 REFERENCE_SPACING = 10  # on the time axis, where the image itself is at 0
 
@@ -85,9 +84,9 @@ class KleinPolicy(LatentPolicy):
 
 def skeleton(config: ModelConfig) -> ModelSkeleton:
     found = ARCHITECTURE.skeleton(config)
-    if config.guidance > 1 and pipelines.model_index(config.source).get("is_distilled"):
+    if config.guidance > 1 and pipelines.model_index(config).get("is_distilled"):
         raise DiscoError(
-            f"{config.source} is step-distilled, and takes no guidance above 1. "
+            f"{pipelines.whole(config)} is step-distilled, and takes no guidance above 1. "
             "Its preset is flux2-klein, and flux2-klein-base is for the model that does."
         )
     return found

@@ -55,6 +55,10 @@ class LatentPolicy(ABC):
         slope = (schedule.max_shift - schedule.base_shift) / (schedule.max_image_seq_len - schedule.base_image_seq_len)
         return schedule.base_shift + slope * (tokens - schedule.base_image_seq_len)
 
+    def levels(self, steps: int) -> np.ndarray:
+        """The noise levels before that shift."""
+        return np.linspace(1, 1 / steps, steps)
+
     def draw_noise(self, rows: int, columns: int, generator: Generator) -> Tensor:
         """[channels, rows, columns], drawn in the pipeline's order, so that a seed gives the same image in both."""
         return packed(torch.randn(self.token_channels // PATCH**2, rows * PATCH, columns * PATCH, generator=generator))
@@ -87,8 +91,10 @@ class LatentPolicy(ABC):
         return noise.to(self.latent_device).permute(0, 2, 3, 1).contiguous()
 
     def sigmas(self, size: Size, steps: int) -> list[float]:
+        if steps == 1:  # a scheduler that stretches to a last level would divide by 0
+            return [1, 0]
         shift = self.shift(math.prod(self._grid(size)), steps)
-        self.scheduler.set_timesteps(sigmas=np.linspace(1, 1 / steps, steps), mu=shift)
+        self.scheduler.set_timesteps(sigmas=self.levels(steps), mu=shift)
         return self.scheduler.sigmas.tolist()
 
     def velocity(self, latents: Tensor, sigma: float | Tensor, condition: Condition, guided: bool = True) -> Tensor:
@@ -117,3 +123,16 @@ class LatentPolicy(ABC):
 
     def _on_device(self, value: Any) -> Any:
         return value.to(self.device, self.dtype) if isinstance(value, Tensor) else list(map(self._on_device, value))
+
+
+class UnpaddedPolicy(LatentPolicy):
+    """Its captions keep their own lengths, so each takes a pass of its own, with no padding and no mask."""
+
+    @abstractmethod
+    def predict_alike(self, latents: Tensor, timesteps: Tensor, captions: Tensor) -> Tensor:
+        """Do as `predict`, for samples that share a caption."""
+
+    def predict(self, latents: Tensor, timesteps: Tensor, condition: Condition) -> Tensor:
+        batch = len(latents) // len(condition[TEXT])
+        captions = [caption.expand(batch, *caption.shape) for caption in condition[TEXT]]
+        return torch.cat(list(map(self.predict_alike, latents.split(batch), timesteps.split(batch), captions)))

@@ -56,12 +56,7 @@ def load(config: ModelConfig, device: torch.device) -> ZImagePolicy:
 
 
 def without_text(parts: pipelines.Components, config: ModelConfig) -> ZImagePolicy:
-    def text_encoder(prompts: Sequence[Prompt]) -> Condition:
-        # The chat template's tokens, and one for every three bytes, which is more than ordinary text takes.
-        lengths = [min(8 + len(prompt.prompt.encode()) // 3, config.text_tokens) for prompt in prompts]
-        return {TEXT: [torch.ones(length, parts.transformer.config.cap_feat_dim) for length in lengths]}
-
-    return _policy(parts, config, text_encoder)
+    return _policy(parts, config, pipelines.blank_captions(config, parts.transformer.config.cap_feat_dim))
 
 
 def _policy(parts: Any, config: ModelConfig, text_encoder: Callable[[Sequence[Prompt]], Condition]) -> ZImagePolicy:

@@ -12,6 +12,7 @@ from disco_core.critic import load_critic
 from disco_core.errors import DiscoError
 from disco_core.quality import QualityName, load_quality
 from training.common.cli import plain_errors
+from training.common.custom import function_name, load_custom
 
 if TYPE_CHECKING:
     from aiohttp.web import Application
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Serve:
-    """Score images for training runs with a quality model or a critic that has a GPU of its own."""
+    """Score images for training runs with a quality model, a critic or your own reward, on a GPU of its own."""
 
     model: QualityName | None = None
     """The quality model: hpsv3, unless there is a critic."""
@@ -27,6 +28,8 @@ class Serve:
     """Where its files are, or should be downloaded to. The default is in the Hugging Face cache."""
     critic: Path | None = None
     """A trained critic's folder, to serve in place of a quality model."""
+    reward: str | None = None
+    """A reward of your own, as FILE.py:NAME or module:NAME, to serve under that NAME. Its code is executed."""
     host: str = "127.0.0.1"
     """The address to listen on. Any but loopback needs a token in DISCO_REWARD_TOKEN."""
     port: int = 8765
@@ -37,8 +40,8 @@ class Serve:
     """Keep HPSv3's decoder in 8 bits, for a GPU of 12 GB. Scores move slightly."""
 
     def __post_init__(self) -> None:
-        if self.critic and (self.model or self.folder or self.quantised):
-            raise DiscoError("A server runs one model, so with --critic leave out --model, --folder and --quantised.")
+        if sum(map(bool, (self.critic, self.reward, self.model or self.folder or self.quantised))) > 1:
+            raise DiscoError("A server runs one model, so give --critic, --reward or a quality model's options.")
 
 
 def serve(options: Serve) -> None:
@@ -47,27 +50,26 @@ def serve(options: Serve) -> None:
     from .server import RUN_OPTIONS, listen
 
     with listen(options.host, options.port) as listener:
-        app, model = _load_critic(options.critic, options.device) if options.critic else _load_quality(options)
+        app, model = _load(options)
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         print(f"Serving {model} at {url}", flush=True)
         web.run_app(app, sock=listener, print=None, **RUN_OPTIONS)
 
 
-def _load_quality(options: Serve) -> tuple["Application", str]:
-    from .server import create_app
+def _load(options: Serve) -> tuple["Application", str]:
+    from .server import create_app, create_critic_app, create_custom_app
 
+    if options.reward:
+        custom = load_custom(function_name(options.reward), options.reward)
+        return create_custom_app(custom), custom.name
+    if options.critic:
+        critic = load_critic(options.critic, options.device)
+        for aspect in ASPECTS:  # one that lacks an aspect would fail every request
+            critic.check(aspect, [])
+        return create_critic_app(critic), f"{critic.id} on {next(critic.parameters()).device}"
     scorer = load_quality(options.model or "hpsv3", options.folder, options.device, options.quantised)
     return create_app(scorer), f"{scorer.name} on {scorer.weights_device()}"
-
-
-def _load_critic(folder: Path, device: str) -> tuple["Application", str]:
-    from .server import create_critic_app
-
-    critic = load_critic(folder, device)
-    for aspect in ASPECTS:  # one that lacks an aspect would fail every request
-        critic.check(aspect, [])
-    return create_critic_app(critic), f"{critic.id} on {next(critic.parameters()).device}"
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ from urllib3.util import Url, parse_url
 
 from disco_core.aspects import ASPECTS, Scene
 from disco_core.errors import DiscoError
+from disco_core.faces import Faces
 from disco_core.quality.models import Images, describe
+from training.common.custom import LARGEST
 
 from . import wire
 
@@ -129,8 +131,8 @@ class _Client:
         table, shape = np.array(scores, object), (count, *self.score_shape)
         if not isinstance(scores, list) or table.shape != shape:
             raise _BadAnswer(f"did not return {' × '.join(map(str, shape))} scores, but {str(scores)[:200]}")
-        if not all(type(score) in (int, float) and math.isfinite(score) for score in table.flat):
-            raise _BadAnswer(f"returned scores that are not finite numbers: {str(scores)[:200]}")
+        if not all(type(score) in (int, float) and abs(score) <= LARGEST for score in table.flat):
+            raise _BadAnswer(f"returned scores that are not finite numbers within ±{LARGEST:.0e}: {str(scores)[:200]}")
         return scores
 
     def _ask(self, method: str, url: str, body: bytes | None = None) -> dict:
@@ -157,6 +159,17 @@ class RemoteScorer(_Client):
 
     def __call__(self, images: Images, prompts: Sequence[str]) -> np.ndarray:
         return self._score_all(wire.scenes_of(list(images), prompts))
+
+
+class RemoteCustom(_Client):
+    """A CustomScorer. A function that fails would fail again, so it is not asked twice."""
+
+    def __init__(self, servers: Sequence[str], name: str, patience: float) -> None:
+        super().__init__(servers, name, 600.0, patience, retries=0)
+
+    def __call__(self, images: Images, prompts: Sequence[str], faces: Sequence[Faces]) -> np.ndarray:
+        scenes = zip(wire.scenes_of(list(images), prompts), faces, strict=True)
+        return self._score_all([scene._replace(faces=own) for scene, own in scenes])
 
 
 class RemoteCritic(_Client):

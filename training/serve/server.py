@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler
 from disco_core.aspects import AspectScorer, Scene
 from disco_core.errors import DiscoError
 from disco_core.quality import QualityScorer
+from training.common.custom import CustomFunction
 
 from . import wire
 from .batcher import Batcher, Model, Scores
@@ -41,6 +42,15 @@ def listen(host: str, port: int) -> socket.socket:
 def create_app(scorer: QualityScorer, max_queue: int = MAX_QUEUE) -> web.Application:
     def model(scenes: Sequence[Scene]) -> np.ndarray:
         return scorer([scene.picture for scene in scenes], [scene.prompt for scene in scenes])
+
+    return _app(scorer.name, model, max_queue)
+
+
+def create_custom_app(scorer: CustomFunction, max_queue: int = MAX_QUEUE) -> web.Application:
+    def model(scenes: Sequence[Scene]) -> np.ndarray:
+        if len(faces := [scene.faces for scene in scenes if scene.faces is not None]) < len(scenes):
+            raise DiscoError(f"The reward {scorer.name} needs each picture's faces.")
+        return scorer([scene.picture for scene in scenes], [scene.prompt for scene in scenes], faces)
 
     return _app(scorer.name, model, max_queue)
 

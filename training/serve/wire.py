@@ -3,11 +3,13 @@
 A request is one safetensors file: `prompts` holds a JSON list as UTF-8 bytes, and `0`, `1`, ... hold the images as
 uint8 [H,W,3]. That is lossless, costs next to no CPU, and cannot expand or run code when it is read. A critic's
 references are numbered on from the images, and `references` lists each scene's numbers, so that each travels once.
+For a user's own reward, `faces` names the embedder and the mode, and `faces/0`, `faces/1`, ... hold the measurements.
 """
 
 import json
 import os
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from safetensors.numpy import load, save
 
 from disco_core.aspects import Scene
 from disco_core.errors import DiscoError
+from disco_core.faces import Faces
+from disco_core.faces.packing import dump_faces, load_faces
 from disco_core.images import to_rgb8
 from disco_core.quality.inputs import check_inputs
 
@@ -65,6 +69,9 @@ def encode(scenes: Sequence[Scene]) -> bytes:
     arrays["prompts"] = _json_array([scene.prompt for scene in scenes])
     if references:
         arrays["references"] = _json_array([[numbers[id(each)] for each in scene.references] for scene in scenes])
+    if faces := [scene.faces for scene in scenes if scene.faces is not None]:
+        arrays["faces"] = _json_array([faces[0].embedder, faces[0].mode])
+        arrays |= {f"faces/{index}": np.frombuffer(dump_faces(each), np.uint8) for index, each in enumerate(faces)}
     return save(arrays)
 
 
@@ -73,8 +80,9 @@ def decode(body: bytes) -> list[Scene]:
         arrays = load(body)
         prompts = json.loads(arrays.pop("prompts").tobytes())
         numbers = json.loads(arrays.pop("references").tobytes()) if "references" in arrays else None
+        faces = _pop_faces(arrays, len(prompts)) if "faces" in arrays else []
         ordered = [arrays[str(index)] for index in range(len(arrays))]
-    except (SafetensorError, KeyError, ValueError, RecursionError) as error:
+    except (SafetensorError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise DiscoError(f"The body is not a safetensors file of prompts and numbered pictures: {error!r}") from error
     if not isinstance(prompts, list) or not 1 <= len(prompts) <= MAX_PICTURES:
         raise DiscoError(f"A request holds a list of prompts and 1 to {MAX_PICTURES} pictures.")
@@ -83,7 +91,12 @@ def decode(body: bytes) -> list[Scene]:
     pictures = [torch.from_numpy(array) for array in ordered]
     scenes = scenes_of(pictures, prompts) if numbers is None else _with_references(pictures, prompts, numbers)
     check_scenes(scenes)
-    return scenes
+    return [scene._replace(faces=own) for scene, own in zip_longest(scenes, faces)]
+
+
+def _pop_faces(arrays: dict[str, np.ndarray], count: int) -> list[Faces]:
+    embedder, mode = map(str, json.loads(arrays.pop("faces").tobytes()))
+    return [load_faces(arrays.pop(f"faces/{index}").tobytes(), embedder, mode) for index in range(count)]
 
 
 def _with_references(pictures: list[torch.Tensor], prompts: list[str], numbers: Any) -> list[Scene]:

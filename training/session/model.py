@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from disco_core.errors import DiscoError
-from disco_core.fingerprints import tensors_digest
+from disco_core.fingerprints import sampled_digest, tensors_digest
 from training.config.schema import Config, ModelConfig
 from training.config.sizes import width_and_height
 from training.families import FAMILIES
@@ -56,6 +56,11 @@ def load_model(config: ModelConfig, device: torch.device) -> tuple[Policy, str]:
     digest = tensors_digest(weight.flatten()[:16] for weight in policy.transformer.parameters())
     policy.place(config, device)
     return policy, digest
+
+
+def files_digest(config: ModelConfig) -> str | None:
+    """Return a digest of the model's single files, whatever their names and order, if it has any."""
+    return " ".join(sorted(map(sampled_digest, config.single_files))) or None
 
 
 def compile_blocks(policy: Policy) -> None:

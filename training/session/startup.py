@@ -39,7 +39,7 @@ from training.trainer.learner import Learner
 from training.trainer.loop import Trainer
 from training.trainer.validation import Validator
 
-from .model import check_model, compile_blocks, fit_model, load_model, require_gpu
+from .model import check_model, compile_blocks, files_digest, fit_model, load_model, require_gpu
 
 Say = Callable[[str, str], None]  # takes a topic, and what was found about it
 
@@ -128,8 +128,7 @@ def check_plan(
 def fit_plan(plan: Plan, ranks: int, budget: float, say: Say) -> tuple[Config, Estimator]:
     config, task = _with_saved_quantisation(plan.config), plan.task
     prompt = heaviest(plan.prompts + plan.evaluation_prompts, config.model.reference_size)
-    estimator = Estimator(Footprint(plan.skeleton, prompt), config.lora, task.workload, ranks)
-    estimator.adapter.check_fits(plan.starting_lora)
+    estimator = Estimator(Footprint(plan.skeleton, prompt), config.lora, task.workload, ranks, plan.starting_lora)
     say("LoRA", f"{len(estimator.adapter.layers)} modules, {estimator.adapter.size:,} parameters")
     scorer_bytes: Counter[str] = Counter()
     for spec in task.scorer_specs:
@@ -157,13 +156,14 @@ def load(plan: Plan, ranks: Ranks) -> LoadedRun:
         Source.STARTING_LORA: lora_digest(plan.starting_lora),
         **scorers.digests,
         Source.BASE_MODEL: model_digest,
+        **({Source.MODEL_FILES: files} if (files := files_digest(config.model)) else {}),
         **({Source.QUANTISATION: "nf4"} if config.model.quantised else {}),
     }
-    adapter = Adapter(policy.transformer, policy.lora_targets, config.lora)
+    adapter = Adapter(policy.transformer, policy.lora_targets, config.lora, plan.starting_lora)
     if config.model.compile and ranks.device.type == "cuda" and not config.model.quantised:
         compile_blocks(policy)
     generator = torch_generator(numpy_generator(config.seed, Stream.ADAPTER))
-    weights = adapter.starting_weights(generator, plan.starting_lora)
+    weights = adapter.starting_weights(generator)
     objective, learner = task.objective(policy, adapter), Learner(adapter, weights, config.optimizer, ranks)
     source = task.group_source(Sampler(config, policy, objective, scorers.reward), plan.prompts, learner, digests)
     validator = Validator(config.evaluation, plan.evaluation_prompts, policy, scorers.evaluation, ranks)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field
 from itertools import takewhile
 from statistics import fmean
 from typing import Any
@@ -17,9 +17,10 @@ from disco_core.faces import FaceAnalyser, Faces
 from disco_core.headcount import HeadCount
 from disco_core.metrics import COUNT, GIS, METRIC_TITLES, UNIQUE, set_metrics
 from disco_core.quality import QualityScorer
-from disco_core.rewards import RewardWeights, clothing_terms, face_terms, total_reward
+from disco_core.rewards import clothing_terms, face_terms
 from disco_core.similarity import clusters, max_similarity
 from disco_core.verdict import judge
+from training.common.custom import CustomScorer
 from training.common.randomness import Stream, numpy_generator
 from training.config.schema import Config, QualityConfig, RewardConfig
 from training.memory.estimate import Workload
@@ -33,7 +34,7 @@ from training.output.report import ReportLayout
 from training.policies import Policy
 from training.policies.adapter import Adapter
 from training.prompts import Prompt
-from training.scorers import ClothingSpec, FaceSpec, QualitySpec, ScorerSpec
+from training.scorers import ClothingSpec, CustomSpec, FaceSpec, QualitySpec, ScorerSpec
 from training.trainer.curriculum import Curriculum
 from training.trainer.groups import Group, GroupSource, Sampler
 from training.trainer.learner import Learner
@@ -43,16 +44,9 @@ from .base import Scorers, Task
 MOST_IMAGES_WITHOUT_A_FACE = 200  # in a row, over whole epochs
 PASSED, DAMAGED = "passed", "with_damage"
 TITLES = METRIC_TITLES | {PASSED: "Passed", DAMAGED: "With a damaged face"}
-TERMS = [term.name for term in fields(RewardWeights)]
-PANELS = {
-    "Validation, %": [f"eval.{name}" for name in TITLES],
-    "Reward terms": [f"reward/{term}" for term in TERMS],
-    "Weighted spread within a group": [f"spread/{term}" for term in TERMS],
-    "Validation quality": ["eval.quality"],
-    "KL from the base model": ["kl"],
-    "Gradient norm": ["gradient_norm"],
-}
 SHORT_NAMES = {COUNT: "count", UNIQUE: "UFA", GIS: "GIS", DAMAGED: "damaged"}
+
+Measured = tuple[Faces, dict[str, float]]  # an image's faces, and its scores by name
 
 
 @dataclass
@@ -63,6 +57,7 @@ class GroupScorer:
     quality: QualityScorer | None
     config: RewardConfig
     clothing: ClothingEmbedder | None = None
+    custom: Mapping[str, CustomScorer] = field(default_factory=dict)
 
     def __call__(self, images: Tensor, prompt: Prompt) -> Scores:
         config, group, people = self.config, self.faces(images), [prompt.people] * len(images)
@@ -70,40 +65,43 @@ class GroupScorer:
         terms = face_terms(
             images, group, people, *diversity, config.discount_missing, config.grain_penalty, config.damage_penalty
         )
-        face_rewards = total_reward({name: terms[name] for name in ("intra", "group")}, config.weights)
         if self.clothing:
             terms |= clothing_terms(list(map(self.clothing, images, group)), people, *diversity)
         if self.quality:
             terms["quality"] = self.quality.reward_scale * self.quality(images, [prompt.prompt] * len(images))
-        rewards = total_reward(terms, config.weights)
+        terms |= {name: scorer(images, [prompt.prompt] * len(images), group) for name, scorer in self.custom.items()}
+        weighted = {name: config.all_weights[name] * values for name, values in terms.items()}
+        rewards = np.sum([*weighted.values()], axis=0)
         metrics = {"reward": rewards.mean(), "faces": fmean(map(len, group))}
         for name, values in terms.items():
             # Only differences within a group teach, so the weighted standard deviation is a term's real say.
-            std = total_reward({name: values}, config.weights).std()
-            metrics |= {f"reward/{name}": values.mean(), f"spread/{name}": std}
-        return Scores(rewards, metrics, group, face_rewards)
+            metrics |= {f"reward/{name}": values.mean(), f"spread/{name}": weighted[name].std()}
+        return Scores(rewards, metrics, group, weighted["intra"] + weighted["group"])
 
 
 @dataclass
 class GroupEvalScorer:
-    """Gives the paper's three metrics, the percent of images that pass and that are damaged, and the mean quality."""
+    """Gives the paper's three metrics, the percent of images that pass and that are damaged, and the mean scores."""
 
     faces: FaceAnalyser
     quality: QualityScorer | None
+    custom: Mapping[str, CustomScorer]
 
-    def measure(self, images: Tensor, prompts: Sequence[Prompt]) -> list[tuple[Faces, float]]:
-        scores = self.quality(images, [prompt.prompt for prompt in prompts]) if self.quality else np.zeros(len(images))
-        return list(zip(self.faces(images), scores.tolist(), strict=True))
+    def measure(self, images: Tensor, prompts: Sequence[Prompt]) -> list[Measured]:
+        found, texts = self.faces(images), [prompt.prompt for prompt in prompts]
+        scores = {"quality": self.quality(images, texts)} if self.quality else {}
+        scores |= {f"reward/{name}": scorer(images, texts, found) for name, scorer in self.custom.items()}
+        return [(faces, {name: float(each[at]) for name, each in scores.items()}) for at, faces in enumerate(found)]
 
-    def summarise(self, measurements: Sequence[tuple[Faces, float]], prompts: Sequence[Prompt]) -> dict[str, float]:
+    def summarise(self, measurements: Sequence[Measured], prompts: Sequence[Prompt]) -> dict[str, float]:
         found, scores = zip(*measurements, strict=True)
         metrics = set_metrics(found, [prompt.people for prompt in prompts])
         verdicts = [judge(faces, HeadCount(prompt.people, "")) for faces, prompt in zip(found, prompts, strict=True)]
         metrics[PASSED] = 100 * fmean(verdict.passed for verdict in verdicts)
         metrics[DAMAGED] = 100 * fmean(bool(faces.damaged.any()) for faces in found)
-        return metrics | ({"quality": fmean(scores)} if self.quality else {})
+        return metrics | {name: fmean(each[name] for each in scores) for name in scores[0]}
 
-    def caption(self, measurement: tuple[Faces, float], prompt: Prompt) -> dict[str, Any]:
+    def caption(self, measurement: Measured, prompt: Prompt) -> dict[str, Any]:
         faces, _ = measurement
         duplicates = clusters(faces.embeddings, faces.thresholds.duplicate)
         return {
@@ -136,25 +134,39 @@ class FreshGroups:
 class DiscoTask(Task):
     @property
     def scorer_specs(self) -> list[ScorerSpec]:
-        return list(dict.fromkeys(filter(None, [FaceSpec(self.config.faces), self._clothing, *self._qualities])))
+        specs = [FaceSpec(self.config.faces), self._clothing, *self._qualities, *self._custom]
+        return list(dict.fromkeys(filter(None, specs)))
 
     @property
     def layout(self) -> ReportLayout:
         titles = TITLES | {"quality": f"Quality ({self.config.evaluation.quality})"}
-        return ReportLayout("task_disco.html", titles, SHORT_NAMES, PANELS, digits=1, progress="reward")
+        own, terms = {f"reward/{name}": name for name in self.config.reward.custom}, self.config.reward.all_weights
+        panels = {
+            "Validation, %": [f"eval.{name}" for name in TITLES],
+            "Reward terms": [f"reward/{term}" for term in terms],
+            "Weighted spread within a group": [f"spread/{term}" for term in terms],
+            "Validation scores": [f"eval.{name}" for name in ("quality", *own)],
+            "KL from the base model": ["kl"],
+            "Gradient norm": ["gradient_norm"],
+        }
+        digits = dict.fromkeys(titles, 1)
+        return ReportLayout("task_disco.html", titles | own, SHORT_NAMES | own, panels, digits, progress="reward")
 
     def check(self, prompts: Sequence[Prompt]) -> None:
         weights = asdict(self.config.reward.weights)
-        if not all(0 <= weight <= 1e6 for weight in weights.values()) or not any(weights.values()):
+        if not all(0 <= weight <= 1e6 for weight in weights.values()) or not any(
+            self.config.reward.all_weights.values()
+        ):
             raise DiscoError(f"Reward weights must be finite, not negative and not all 0, but are {weights}.")
 
     def load_scorers(self, device: torch.device) -> Scorers:
         loaded: dict[ScorerSpec | None, Any] = {spec: spec.load(device) for spec in self.scorer_specs}
         faces, clothing = loaded[FaceSpec(self.config.faces)], loaded.get(self._clothing)
         reward_quality, evaluation_quality = map(loaded.get, self._qualities)
+        custom = {spec.name: loaded[spec] for spec in self._custom}
         return Scorers(
-            GroupScorer(faces.analyse, reward_quality, self.config.reward, clothing),
-            GroupEvalScorer(faces.analyse, evaluation_quality),
+            GroupScorer(faces.analyse, reward_quality, self.config.reward, clothing, custom),
+            GroupEvalScorer(faces.analyse, evaluation_quality, custom),
             {
                 Source.FACE_EMBEDDER: faces.model["embedder"],
                 **({Source.CLOTHING_MODEL: clothing.id} if clothing else {}),
@@ -174,13 +186,15 @@ class DiscoTask(Task):
         """Add the three metrics, less the percents of quality lost and of images newly damaged.
 
         GIS past 100 is extra faces, so it costs. More damage than chance explains rules a checkpoint out.
+        A user's own rewards add their weighted means, in percent.
         """
         damaged = first["eval"].get(DAMAGED, 100), metrics.get(DAMAGED, 0)  # the first release measured none
         if (harm := max(damaged[1] - damaged[0], 0)) > 2 * self._standard_error(*damaged):
             return -math.inf
         quality, was = metrics.get("quality", 0), first["eval"].get("quality", 0)
         lost = 100 * max(was - quality, 0) / max(abs(was), 1)
-        return metrics[COUNT] + metrics[UNIQUE] - abs(100 - metrics[GIS]) - lost - harm
+        own = sum(100 * each.weight * metrics[f"reward/{name}"] for name, each in self.config.reward.custom.items())
+        return metrics[COUNT] + metrics[UNIQUE] - abs(100 - metrics[GIS]) - lost - harm + own
 
     def checkpoint_error(self, metrics: Mapping[str, float]) -> float:
         return self._standard_error(metrics[COUNT], metrics[UNIQUE])
@@ -209,6 +223,11 @@ class DiscoTask(Task):
         reward = self.config.reward
         is_weighted = reward.weights.clothing_intra or reward.weights.clothing_group
         return ClothingSpec(reward.clothing_model) if is_weighted else None
+
+    @property
+    def _custom(self) -> list[CustomSpec]:
+        size, patience = self.config.sampling.size, self.config.quality.patience_seconds
+        return [CustomSpec(name, each, size, patience) for name, each in self.config.reward.custom.items()]
 
     @property
     def _qualities(self) -> list[QualitySpec | None]:

@@ -70,6 +70,13 @@ def _batch_norm(
     return F.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
 
 
+def _prelu(x: Tensor, slope: Tensor) -> Tensor:
+    if not x.requires_grad:
+        return F.prelu(x, slope.flatten())
+    slope = slope.view(-1, *[1] * (x.ndim - 2))  # torch's own backward pass takes up to ten times as long on a CPU
+    return torch.addcmul(slope * x, 1 - slope, x.relu())
+
+
 def _gemm(x: Tensor, weight: Tensor, bias: Tensor, *, alpha: float = 1, beta: float = 1, transB: int = 0) -> Tensor:
     return torch.addmm(bias, x, weight.T if transB else weight, alpha=alpha, beta=beta)
 
@@ -104,7 +111,7 @@ _OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Identity": lambda x: x,
     "MaxPool": _max_pool,
     "Mul": lambda x, y: x * y,
-    "PRelu": lambda x, slope: F.prelu(x, slope.flatten()),
+    "PRelu": _prelu,
     "Relu": lambda x: x.relu(),
     "Resize": _resize,
     "Shape": lambda x: torch.tensor(x.shape, device="cpu"),

@@ -77,9 +77,8 @@ def _generate_batches(plan: GenerationPlan, batches: Sequence[Sequence[int]], ra
     (policy, _), settings = load_model(plan.config.model, ranks.device), plan.config.evaluation
     attach_lora(policy.transformer, plan.lora)
     for batch in tqdm(batches, "Generating", unit="batch", disable=not ranks.is_main or None):
-        images = generate_images(
-            policy, [plan.conditions[index] for index in batch], batch, settings.size, settings.steps
-        )
+        prompts, seeds = [plan.conditions[index] for index in batch], [plan.seeds[index] for index in batch]
+        images = generate_images(policy, prompts, seeds, settings.size, settings.steps)
         for index, image in zip(batch, images.cpu().numpy(), strict=True):
             if not plan.path(index).exists():
                 with atomic(plan.path(index)) as unfinished:

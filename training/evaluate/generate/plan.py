@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 
 from disco_core.errors import DiscoError
 from disco_core.files import write_json
-from disco_core.lora import Lora, find_lora, read_lora
+from disco_core.lora import Factors, Lora, find_lora, read_lora
 from disco_core.lora.portable import lora_digest
 from training.common import batched
 from training.common.folders import OutputFolder
 from training.common.paths import printable
-from training.config.presets import caveats_of, defaults, miniature_conflicts
+from training.config.presets import caveats_of, defaults, model_conflicts
 from training.config.schema import Config, EvaluationConfig, ModelConfig
 from training.families import FAMILIES
 from training.policies import ModelSkeleton
 from training.prompts import Prompt, read_prompts, write_prompts
 from training.prompts.references import checked_contents, prompts_digest, resolve_paths
-from training.session.model import check_model
+from training.session.model import check_model, files_digest
 
 from ..geneval2 import read_geneval2, write_image_paths
 from ..options import GenerateOptions
@@ -34,8 +34,9 @@ LASTING_SAVINGS = ("quantised", "tiled_decoding")
 @dataclass(frozen=True)
 class GenerationPlan:
     config: Config
-    prompts: list[Prompt]  # one for each image, with its file; the index is the seed
+    prompts: list[Prompt]  # one for each image, with its file
     conditions: list[Prompt]  # the same as the model gets them: with references that open, or with none
+    seeds: range
     lora: Lora
     skeleton: ModelSkeleton
     record: dict[str, Any]
@@ -73,6 +74,7 @@ def plan_generation(options: GenerateOptions) -> GenerationPlan:
     config = _config(options)
     asked = _prompts(options, config)
     lora = {} if options.lora is None else read_lora(find_lora(options.lora), options.lora_alpha)
+    lora = {name: Factors(down, options.lora_strength * up) for name, (down, up) in lora.items()}
     repeated = islice(cycle(asked), options.pictures or len(asked))
     prompts = [replace(prompt, file=f"{index}.png") for index, prompt in enumerate(repeated)]
     skeleton = check_model(config)
@@ -94,25 +96,31 @@ def plan_generation(options: GenerateOptions) -> GenerationPlan:
                 "pictures": len(prompts),
                 "prompts": prompts_digest(conditions, references)[:16],
                 "reference_size": config.model.reference_size if references else None,
+                "model_files": files_digest(config.model),
+                "pipeline": public_source(config.model.pipeline) if config.model.single_files else None,
+                "first_seed": options.first_seed or None,
+                "lora_strength": None if options.lora_strength == 1 else options.lora_strength,
                 "lora": lora_digest(lora)[:16] if lora else None,
             },
         }
     )
-    plan = GenerationPlan(config, prompts, conditions, lora, skeleton, record).with_savings(config)
+    seeds = range(options.first_seed, options.first_seed + len(prompts))
+    plan = GenerationPlan(config, prompts, conditions, seeds, lora, skeleton, record).with_savings(config)
     plan.check_folder()
     return plan
 
 
 def _config(options: GenerateOptions) -> Config:
     preset = defaults(options.preset)
-    model = _overridden(preset.model, options, "source", "vae", "guidance", "text_tokens", "reference_size")
+    model = _overridden(preset.model, options, "source", "pipeline", "vae", "text_encoders")
+    model = _overridden(model, options, "guidance", "text_tokens", "reference_size")
     evaluation = _overridden(preset.evaluation, options, "size", "steps", "micro_batch")
     if saved := _output_folder(options.output).check():
         begun: dict[str, Any] = {name: bool(saved["settings"].get(name)) for name in LASTING_SAVINGS}
         model = replace(model, **begun)
     model = _overridden(replace(model, gradient_checkpointing=False, offload_latents=False), options, "quantised")
     config = replace(preset, output=options.output, memory_gb=options.memory_gb, model=model, evaluation=evaluation)
-    if problem := next(miniature_conflicts(config), None):
+    if problem := next(model_conflicts(config), None):
         raise DiscoError(problem)
     return config
 

@@ -29,7 +29,7 @@ from ..thumbnails import make_thumbnails, severity
 from .entries import Entry, list_entries
 from .judged import action_metric, body_type_metric
 from .measure import CachedMetric, CachedMetrics, measure_all
-from .metrics import clothing_metric, face_metric, identity_metric, quality_metric
+from .metrics import clothing_metric, custom_metric, face_metric, identity_metric, quality_metric
 from .results import REPEATED_IDENTITIES, Results
 
 REPORT = "report.html"
@@ -70,6 +70,8 @@ def _metrics(options: ScoreOptions, entries: Sequence[Entry], generation: dict[s
         chosen |= _judged(options, faces)
     if options.clothing:
         chosen["clothing_similarity"] = clothing_metric(options, faces)
+    for name, address in options.rewards.items():
+        chosen[f"reward/{name}"] = custom_metric(name, address)
     return chosen | {name: quality_metric(options.quality_config(name), options.device) for name in names}
 
 

@@ -1,20 +1,22 @@
-"""What `score` can measure with a model: faces, identity, clothes and quality."""
+"""What `score` can measure with a model: faces, identity, clothes, quality, and the user's own rewards."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
-import numpy as np
 from torch import Tensor
 
 from disco_core.clothing import ClothingEmbedder
 from disco_core.devices import choose_device
 from disco_core.errors import DiscoError
 from disco_core.faces import Faces
+from disco_core.faces.packing import dump_faces, load_faces
 from disco_core.files import file_sha256
 from disco_core.images import read_picture
 from disco_core.matching import identity_similarity, match_references, subject
 from disco_core.similarity import pair_similarities
+from training.common.custom import load_custom
+from training.common.paths import public_name
 from training.config.schema import FaceConfig, QualityConfig
 from training.scorers import VERSIONS, FaceSpec, QualitySpec
 
@@ -22,7 +24,6 @@ from ..options import ScoreOptions
 from .entries import Entry
 from .measure import CachedMetric, Measurement
 
-_FACE_COLUMNS = np.cumsum([4, 1, 10])  # boxes, confidence and landmarks; the rest is the embedding
 _REFERENCES_KEPT = 8192
 
 
@@ -32,8 +33,8 @@ def face_metric(pack: str, options: ScoreOptions) -> CachedMetric:
         lambda pictures, known: scorer.analyse(pictures),
         scorer.model | {"min_face_size": options.min_face_size},
         scorer.runtime,
-        dump=_dump_faces,
-        load=lambda kept: _load_faces(kept, scorer.model["embedder"], scorer.model["mode"]),
+        dump=dump_faces,
+        load=lambda kept: load_faces(kept, scorer.model["embedder"], scorer.model["mode"]),
     )
 
 
@@ -46,6 +47,17 @@ def quality_metric(config: QualityConfig, device_name: str) -> CachedMetric:
         return scorer()(pictures, [str(each.entry.prompt) for each in known]).tolist()
 
     return CachedMetric(measure, {"weights": weights}, runtime, question=lambda entry: entry.prompt)
+
+
+def custom_metric(name: str, address: str) -> CachedMetric:
+    """It is measured anew each time, since nothing tells when the function, or what it reads, has changed."""
+    scorer = load_custom(name, address)
+
+    def measure(pictures: Sequence[Tensor], known: Sequence[Measurement]) -> list[float]:
+        prompts, faces = [each.entry.prompt or "" for each in known], [each.values["faces"] for each in known]
+        return scorer(pictures, prompts, faces).tolist()
+
+    return CachedMetric(measure, {"function": public_name(address)}, stale=lambda kept: True)
 
 
 def clothing_metric(options: ScoreOptions, faces: CachedMetric) -> CachedMetric:
@@ -90,22 +102,3 @@ def _check_references(folder: Path, entries: Sequence[Entry]) -> None:
             raise DiscoError(
                 f"The reference {folder / absent[0]} is missing. --references is the folder at which such paths start."
             )
-
-
-def _dump_faces(faces: Faces) -> bytes:
-    """The embeddings' length and the number of faces, both negated, a row for each face, and the background's boxes."""
-    measured = faces.boxes, faces.confidence[:, None], faces.landmarks.reshape(-1, 10), faces.embeddings
-    parts = [-np.array(faces.embeddings.shape[::-1]), np.hstack(measured), faces.condition, faces.background]
-    return np.concatenate([part.flatten() for part in parts]).astype("<f4").tobytes()
-
-
-def _load_faces(kept: bytes, embedder: str, mode: str) -> Faces:
-    numbers = np.frombuffer(kept, "<f4").copy()
-    width = _FACE_COLUMNS[-1] + abs(int(numbers[0]))
-    if numbers[0] > 0:  # the first release stored only the length and the rows
-        table, condition, background = numbers[1:], numbers[:0], numbers[:0]
-    else:
-        table, condition, background = np.split(numbers[2:], -int(numbers[1]) * np.cumsum([width, 3]))
-    boxes, confidence, landmarks, embeddings = np.split(table.reshape(-1, width), _FACE_COLUMNS, axis=1)
-    measured = boxes, confidence.flatten(), landmarks.reshape(-1, 5, 2), embeddings
-    return Faces(*measured, embedder, mode, condition.reshape(-1, 3), background.reshape(-1, 4))

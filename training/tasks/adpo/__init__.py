@@ -46,7 +46,7 @@ class AdpoTask(Task):
 
     @property
     def layout(self) -> ReportLayout:
-        return ReportLayout("task_adpo.html", TITLES, {}, PANELS, digits=3, progress="loss")
+        return ReportLayout("task_adpo.html", TITLES, {}, PANELS, digits={}, progress="loss")
 
     def check(self, prompts: Sequence[Prompt]) -> None:
         config, adpo = self.config, self.config.adpo
