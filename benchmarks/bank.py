@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 from disco_core.bank import Bank
 from disco_core.bank.chance import automatic_threshold, chance_rate
+from disco_core.bank.holdings import Held
 from disco_core.faces import Faces
 from disco_core.faces.analyser import Analyser
 from disco_core.faces.packs import find_pack
@@ -46,11 +47,11 @@ def main(settings: Settings) -> None:
 def timings(file: Path, settings: Settings) -> dict[str, list[dict[str, Any]]]:
     rng = np.random.default_rng(0)
     held, bank = random_faces(rng, settings.faces), Bank(file)
-    bank.check(b"held", held)
-    first_read = milliseconds(lambda: bank.check(b"new", held[:0]))
+    bank.check(Held(b"held"), held)
+    first_read = milliseconds(lambda: bank.check(Held(b"new"), held[:0]))
     look_ups = [look_up(bank, held, random_faces(rng, count), settings.rounds) for count in (1, 5, 20)]
     before = np.fromfile(file, np.uint8).reshape(-1, PAGE)
-    adding = milliseconds(lambda: bank.check(b"new", random_faces(rng, 5)))
+    adding = milliseconds(lambda: bank.check(Held(b"new"), random_faces(rng, 5)))
     after = np.fromfile(file, np.uint8).reshape(-1, PAGE)
     pages = int((after[: len(before)] != before).any(axis=1).sum()) + len(after) - len(before)
     storage = {
@@ -66,7 +67,7 @@ def timings(file: Path, settings: Settings) -> dict[str, list[dict[str, Any]]]:
 def look_up(bank: Bank, held: Faces, faces: Faces, rounds: int) -> dict[str, Any]:
     """The three take turns, so that a busy machine slows them alike. The product counts in its faster order."""
     jobs = (
-        lambda: bank.check(b"new", faces, "nothing"),
+        lambda: bank.check(Held(b"new"), faces, "nothing"),
         lambda: faces.embeddings @ held.embeddings.T,
         lambda: held.embeddings @ faces.embeddings.T,
     )

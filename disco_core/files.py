@@ -5,10 +5,12 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any
 
 PARTIAL_SUFFIX = ".partial"
@@ -37,6 +39,21 @@ def atomic(target: Path) -> Iterator[Path]:
     finally:
         if partial.exists():  # on a read-only disk, even removing nothing fails
             remove(partial)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM until the block ends, so that files which belong together are replaced together."""
+    stops = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
+    caught: list[int] = []
+    handlers = {stop: signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops}
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 def remove(path: Path) -> None:

@@ -1,5 +1,6 @@
 """Who looks like whom. Similarity is the cosine of two unit embeddings."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -40,6 +41,28 @@ def similarity_tiles(embeddings: np.ndarray) -> Iterator[tuple[int, int, np.ndar
     for top in range(0, len(embeddings), TILE):
         for left in range(top, len(embeddings), TILE):
             yield top, left, embeddings[top : top + TILE] @ embeddings[left : left + TILE].T
+
+
+def matching_pairs(embeddings: np.ndarray, threshold: float) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield, tile by tile, the earlier and the later face of each pair that matches, and their similarity."""
+    for top, left, tile in similarity_tiles(embeddings):
+        rows, columns = np.divmod(np.flatnonzero(tile >= threshold), tile.shape[1])
+        above = top + rows < left + columns
+        yield top + rows[above], left + columns[above], tile[rows[above], columns[above]]
+
+
+def nearest(faces: np.ndarray, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the index of each face's closest among the embeddings, and its similarity."""
+    step, indices, similarities = max(16 * TILE**2 // len(embeddings), 1), [], []
+    for top in range(0, len(faces), step):
+        block = faces[top : top + step] @ embeddings.T
+        indices.append(block.argmax(axis=1))
+        similarities.append(block[range(len(block)), indices[-1]])
+    return np.concatenate(indices), np.concatenate(similarities)
+
+
+def tile_count(faces: int) -> int:
+    return math.comb(math.ceil(faces / TILE) + 1, 2)
 
 
 def identities(embeddings: np.ndarray, threshold: float) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any, get_args
 import numpy as np
 import torch
 from comfy_api.latest import io
+from comfy_execution.graph_utils import is_link
 from PIL import Image
 
 from ..disco_core.faces import Faces
@@ -13,6 +14,9 @@ from ..disco_core.picking.drawing import annotate, face_crops, face_mask, pixel_
 from ..disco_core.verdict import judge
 from . import sockets
 from .face_model import FaceModel
+
+_DRAWS = "disco_draws"  # a hidden input
+_DRAWN_OUTPUTS = (1, 2, 3)
 
 
 class DisCoDetectFaces(io.ComfyNode):
@@ -46,6 +50,7 @@ class DisCoDetectFaces(io.ComfyNode):
                 io.Mask.Output("masks", tooltip="A mask for each picture, with an oval on every face."),
                 io.BoundingBox.Output("bboxes", tooltip="A list of boxes for each picture, empty if it has no face."),
             ],
+            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
         )
 
     @classmethod
@@ -59,9 +64,13 @@ class DisCoDetectFaces(io.ComfyNode):
         lookalike_threshold: float,
     ) -> io.NodeOutput:
         found = face_model.measure(image, mode, min_face_size)
+        measured = sockets.FaceBatch(image, found)
+        boxes = [_bounding_boxes(faces, (image.shape[2], image.shape[1])) for faces in found]
+        if (cls.hidden.prompt or {}).get(cls.hidden.unique_id, {}).get("inputs", {}).get(_DRAWS) is False:
+            return io.NodeOutput(measured, None, [], None, boxes)
         # Filled in place, since claiming memory for a large batch costs more than drawing in it.
         previews, masks = np.empty((*image.shape[:3], 3), np.float32), np.empty(image.shape[:3], np.float32)
-        crops, boxes = [], []
+        crops = []
         for pixels, faces, preview, mask in zip(image, found, previews, masks, strict=True):
             picture = as_pil(pixels)
             np.divide(
@@ -69,9 +78,21 @@ class DisCoDetectFaces(io.ComfyNode):
             )
             crops.append(_as_batch(face_crops(picture, faces, crop_size) or [Image.new("RGB", (crop_size, crop_size))]))
             mask[:] = face_mask(faces, picture.size)
-            boxes.append(_bounding_boxes(faces, picture.size))
-        measured = sockets.FaceBatch(image, found)
         return io.NodeOutput(measured, torch.from_numpy(previews), crops, torch.from_numpy(masks), boxes)
+
+
+def note_wired_outputs(request: dict[str, Any]) -> dict[str, Any]:
+    """Tell each Detect Faces whether its drawings are wired, since they take more memory than its input.
+
+    ComfyUI does not tell a node that. As an input, it also reaches the cache, so wiring one later runs the node again.
+    """
+    nodes = {id: node for id, node in request.get("prompt", {}).items() if isinstance(node.get("inputs"), dict)}
+    links = [value for node in nodes.values() for value in node["inputs"].values() if is_link(value)]
+    drawing = {source for source, output in links if output in _DRAWN_OUTPUTS}
+    for id, node in nodes.items():
+        if node.get("class_type") == "DisCoDetectFaces":
+            node["inputs"][_DRAWS] = id in drawing
+    return request
 
 
 def _as_batch(pictures: Iterable[Image.Image]) -> torch.Tensor:

@@ -1,9 +1,11 @@
 """Registers the nodes. This folder has no __init__.py, which would shadow ComfyUI's own nodes.py."""
 
 from comfy_api.latest import ComfyExtension, io
+from server import PromptServer
 
 from . import (
     bank,
+    bank_routes,
     count,
     critic,
     detect,
@@ -45,5 +47,9 @@ NODES: list[type[io.ComfyNode]] = [
 
 
 class DisCoExtension(ComfyExtension):
+    async def on_load(self) -> None:
+        PromptServer.instance.routes.post("/disco/bank")(bank_routes.manage)
+        PromptServer.instance.add_on_prompt_handler(detect.note_wired_outputs)
+
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return NODES

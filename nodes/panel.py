@@ -48,6 +48,7 @@ class Page(NamedTuple):
     badge: tuple[Outcome, str] | None = None  # a colour and words, for a node that asks another question
     before: "Page | None" = None  # the image as the node found it, if it changed
     redrawn: Sequence[int] = ()  # the faces that it replaced
+    titles: tuple[str, str] = ("Before", "After")
 
     @property
     def outcome(self) -> Outcome:
@@ -87,6 +88,7 @@ def _page(page: Page) -> dict[str, Any]:
         "verdict": page.text if len(page.text) <= LONGEST_VERDICT else page.text[:LONGEST_VERDICT] + "…",
         **_saved(page.image),
         "before": page.before and {**_saved(page.before.image), **_likeness(page.before.verdict)},
+        "titles": page.titles,
         "redrawn": list(page.redrawn),
         **_likeness(page.verdict),
     }

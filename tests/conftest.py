@@ -1,11 +1,22 @@
 import os
 import re
+import uuid
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_cache_at_home(tmp_path_factory):
+    os.environ["DISCO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _cache_of_its_own(_no_cache_at_home, monkeypatch):
+    monkeypatch.setenv("DISCO_CACHE", f"{os.environ['DISCO_CACHE']}/{uuid.uuid4().hex}")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,6 +4,7 @@ This is the one place that knows that the scorers named `mini` are the cartoon m
 """
 
 import socket
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +27,7 @@ from disco_core.faces.analyser import Analyser
 from disco_core.faces.packs import find_pack
 from disco_core.fingerprints import sampled_id
 from disco_core.hub import weight_bytes
-from disco_core.quality import MODELS, QualityScorer, check_quality, fetch_quality, load_quality
+from disco_core.quality import QualityScorer, check_quality, fetch_quality, load_quality, weights_id
 from training.common.custom import CustomScorer, function_name, load_custom
 from training.config.schema import CustomReward, FaceConfig, JudgeConfig, QualityConfig
 from training.config.sizes import Size, width_and_height
@@ -162,9 +163,13 @@ class QualitySpec(ScorerSpec):
         if name == MINI:
             return MINI, {"code": VERSIONS[MINI]}
         if self.config.servers:
-            return "served", {"servers": sorted(self.config.servers)}
-        weights = sampled_id(fetch_quality(name, self.config.folder) / MODELS[name].weights)
-        return weights + ", quantised" * self.config.quantised, {"device": device.type, "code": VERSIONS["quality"]}
+            served = RemoteScorer(self.config.servers, name, patience=self.config.patience_seconds).check()
+            # Where a server does not name its weights, no kept score can be trusted.
+            return ", ".join(sorted(each or "served" for each in served)), {
+                "at": time.time() if None in served else None
+            }
+        weights = weights_id(name, self.config.folder, self.config.quantised)
+        return weights, {"device": device.type, "code": VERSIONS["quality"]}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
+import { manageBank } from "./bank.js";
 import { Card } from "./card.js";
 import { html } from "./dom.js";
 import { Panel } from "./panel.js";
@@ -44,6 +45,10 @@ app.registerExtension({
   },
 
   nodeCreated(node) {
+    if (node.comfyClass === "DisCoIdentityBank") {
+      const name = () => node.widgets.find((widget) => widget.name === "name").value;
+      node.addWidget("button", "Show, forget or erase…", null, () => manageBank(name()), { serialize: false }).serialize = false;
+    }
     if (NODES.has(node.comfyClass)) addPanel(node);
   },
 

@@ -95,7 +95,7 @@ function contents(page) {
   const picture = markedPicture(page);
   if (page.before) {
     const side = (title, { element }) => html("figure", {}, element, html("figcaption", {}, title));
-    const sides = [side("Before", markedPicture(page.before)), side("After", picture)];
+    const sides = [side(page.titles[0], markedPicture(page.before)), side(page.titles[1], picture)];
     return [verdict, html("div", { class: "disco-change", "data-wide": page.width > 2 * page.height }, ...sides)];
   }
   const body = html("div", { class: "disco-body" }, picture.element);

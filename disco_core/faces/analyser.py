@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Literal, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 from ..errors import DiscoError, UnmeasurableImage
 from ..fingerprints import sampled_id
 from ..images import to_rgb8
+from ..workers import in_parallel
 from .alignment import TEMPLATE, as_points
 from .condition import measure_condition
 from .detections import Detections
@@ -75,7 +77,6 @@ class Analyser:
         engine = cast(Engine, self._opened)
         engine.embed([blank.to(engine.device)], [as_points(TEMPLATE)[None]])
 
-    @torch.inference_mode()
     def __call__(
         self, images: Sequence[Tensor] | Tensor, mode: Mode = "thorough", min_face_size: int = 0
     ) -> list[Faces]:
@@ -91,9 +92,13 @@ class Analyser:
             raise DiscoError(f"A batch must be [pictures, height, width, channels], not {list(images.shape)}.")
         with self._turn:
             engine = self._opened = self._opened or open_engine(self.pack, self.engine, self._device)[0]
-            chunks = _chunks(images, engine.device)
-            return [faces for chunk in chunks for faces in self._analyse(engine, chunk, mode, min_face_size)]
+            analyse = partial(self._analyse, engine, mode=mode, min_face_size=min_face_size)
+            # Only ONNX Runtime has threads of its own for a lone image.
+            if engine.device.type == "cpu" and (len(images) > 1 or self.engine != "torch"):
+                return in_parallel(lambda image: analyse([to_rgb8(torch.as_tensor(image, device="cpu"))])[0], images)
+            return [faces for chunk in _chunks(images, engine.device) for faces in analyse(chunk)]
 
+    @torch.inference_mode()
     def _analyse(self, engine: Engine, pictures: list[Tensor], mode: str, min_face_size: int) -> list[Faces]:
         found = [faces[np.argsort(faces.centres[:, 0], kind="stable")] for faces in _SEARCHES[mode](engine, pictures)]
         wide = [faces[faces.widths >= min_face_size] for faces in found]

@@ -10,6 +10,7 @@ class Thresholds(NamedTuple):
     lookalike: float  # what the verdict fails
     duplicate: float  # the same person, which is what the metrics count
     strangers: NormalDist  # the similarity of two different people, as the identity bank assumes it
+    clones: NormalDist  # that of the closest pair in 12 generated images that have clones
 
     @property
     def certain(self) -> float:
@@ -22,8 +23,9 @@ class Thresholds(NamedTuple):
 
 
 # On the Face Research Lab London Set, about 1 pair of strangers in 3,000 reaches the look-alike threshold.
-ARCFACE = Thresholds(0.34, 0.5, NormalDist(0.085, 0.093))  # measured on w600k_mbf. The 0.5 is the DisCo paper's
-SFACE = Thresholds(0.45, 0.57, NormalDist(0.135, 0.09))
+# ArcFace's are measured on w600k_mbf, but for the 0.5, which is the DisCo paper's.
+ARCFACE = Thresholds(0.34, 0.5, NormalDist(0.025, 0.075), NormalDist(0.56, 0.058))
+SFACE = Thresholds(0.45, 0.57, NormalDist(0.135, 0.09), NormalDist(0.62, 0.074))
 
 _SFACE_WEIGHTS = "307ebff2"  # how `sampled_id` ends for the file of the pack opencv, whatever it is named
 

@@ -78,7 +78,7 @@ def _load(file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         with safe_open(file, "pt") as opened:
             header = opened.metadata() or {}
             copies = tuple(COMFY_NAMES.values()) if VERSION_KEY in header else ()
-            names = {name: _respelled(name) for name in opened.offset_keys() if not name.startswith(copies)}
+            names = {name: _respelled(name) for name in sorted(opened.keys()) if not name.startswith(copies)}
             _check_names([*names.values()])  # before any tensor is read, since this may be a whole checkpoint
             # Copies, or the file would stay mapped, and Windows would not let a new one take its name.
             tensors = {new: opened.get_tensor(name).to(float32, copy=True) for name, new in names.items()}

@@ -2,6 +2,6 @@
 
 from .load import load_quality
 from .models import MODELS, QualityName, QualityScorer
-from .sources import check_quality, fetch_quality
+from .sources import check_quality, fetch_quality, weights_id
 
-__all__ = ["MODELS", "QualityName", "QualityScorer", "check_quality", "fetch_quality", "load_quality"]
+__all__ = ["MODELS", "QualityName", "QualityScorer", "check_quality", "fetch_quality", "load_quality", "weights_id"]

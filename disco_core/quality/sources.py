@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import DiscoError
+from ..fingerprints import sampled_id
 from .models import QualityModel, describe
 from .rubric import RUBRIC_FILE, download_rubric, fetch_rubric
 
@@ -84,3 +85,7 @@ def _explaining(name: str, folder: Path) -> Iterator[None]:
             f"{name} needs {missing} in {folder}, and downloading failed: {error}\n"
             "On a machine without a network, copy that folder from one that has downloaded it."
         ) from error
+
+
+def weights_id(name: str, folder: Path | None, quantised: bool) -> str:
+    return sampled_id(fetch_quality(name, folder) / describe(name).weights) + ", quantised" * quantised

@@ -1,3 +1,4 @@
+import json
 import math
 from functools import partial
 
@@ -146,3 +147,12 @@ def test_core_nodes_take_the_boxes(host, pictures):
 def test_unclear_input_raises_with_the_cause(host, settings, wired, message):
     with pytest.raises(ComfyError, match=f"DiscoError: .*{message}"):
         scored(host, "DisCoReward", torch.zeros(2, 32, 256, 3), wired=wired, **settings)
+
+
+def test_detect_faces_draws_only_what_is_wired_and_draws_it_once_it_is(host):
+    graph = Graph()
+    detect = detecting(host, graph, as_image(picture(0, 1)), mode="paper")
+    for output, draws in [("bboxes", False), ("masks", True)]:
+        (found,) = host.values(graph, value=detect.out(output))["value"]
+        (last,) = json.loads(host.fetch("/history?max_items=1")).values()
+        assert last["prompt"][2][detect.id]["inputs"]["disco_draws"] is draws and len(found) == 1

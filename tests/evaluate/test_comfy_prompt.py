@@ -60,6 +60,25 @@ SECOND = {"other": encoder("Five cooks"), "sampler2": sampler("other"), "save2":
             "good": encoder(to("joined")),
         },
         SECOND,
+        {"good": node("CLIPTextEncodeSDXL", clip=to("model", 1), text_l="photo, 35mm", text_g=GOOD)},
+        {"short": encoder("Three men"), "first": sampler(), "sampler": sampler("short", latent_image=to("first"))},
+        {"sampler": node("DualCFGGuider", cond1=to("good"), cond2=to("bad"), negative=to("bad"))},
+        {"good": encoder(f"You are an assistant. <Prompt Start> {GOOD}")},
+        {
+            "flag": node("PrimitiveBoolean", value=True),
+            "switch": node("ComfySwitchNode", switch=to("flag"), on_true=GOOD, on_false=BAD),
+            "good": encoder(to("switch")),
+        },
+        {
+            "one": encoder("1girl"),
+            "detail": node("FaceDetailer", image=to("sampler"), positive=to("one")),
+            "save": saver("detail"),
+        },
+        {
+            "pose": node("LoadImage"),
+            "control": node("ControlNetApplyAdvanced", positive=to("good"), negative=to("bad"), image=to("pose")),
+            "sampler": sampler("control"),
+        },
     ],
 )
 def test_the_graph_leads_to_the_positive_prompt(changes):
@@ -80,6 +99,19 @@ def test_the_file_s_name_says_which_branch_saved_it():
         ({"zero": node("ConditioningZeroOut", conditioning=to("good")), "sampler": sampler("zero")}, "no positive"),
         ({"loop": node("PrimitiveString", value=to("loop")), "good": encoder(to("loop"))}, "does not hold"),
         ({"good": encoder("a" * 10_001)}, "longer than the limit"),
+        (
+            {"file": "a.png", "good": node("CLIPTextEncodeSDXL", clip=to("model"), text_l="a crowd", text_g=GOOD)},
+            "2 pos",
+        ),
+        (
+            {
+                "left": encoder("Three cooks"),
+                "both": node("ConditioningCombine", conditioning_1=to("good"), conditioning_2=to("left")),
+                "sampler": sampler("both"),
+            },
+            "2 positive prompts",
+        ),
+        ({"loaded": node("LoadImage"), "sampler": sampler(latent_image=to("loaded"))}, "an edit"),
         ({"good": 3}, "not a ComfyUI graph"),
     ],
 )
@@ -101,4 +133,4 @@ def test_any_graph_gives_one_of_its_texts_or_a_reason(changes):
     try:
         assert read(**changes) in (GOOD, BAD)
     except DiscoError as doubt:
-        assert str(doubt).startswith("Its ")
+        assert str(doubt).startswith("It")

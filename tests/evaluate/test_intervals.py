@@ -17,12 +17,21 @@ from training.evaluate.options import ScoreOptions
 from training.evaluate.score.entries import Entry
 from training.evaluate.score.measure import Measurement
 from training.evaluate.score.results import Results
-from training.evaluate.score.spread import MOST_LINKS, identities_added, match_links, most_repeated
+from training.evaluate.score.spread import MOST_LINKS, Linkage, Scan, identities_added
 
 pytestmark = pytest.mark.evaluation
 
 OPTIONS = ScoreOptions(Path("pictures"), Path("scores"))
 SEEDS, SIZES = st.integers(0, 2**32), st.lists(st.integers(0, 4), min_size=1, max_size=10)
+
+
+def match_links(embeddings, threshold):
+    Scan(embeddings, np.arange(len(embeddings)), threshold, [linkage := Linkage(np.zeros(len(embeddings), int))])
+    return linkage.links()
+
+
+def most_repeated(embeddings, threshold, count):
+    return Scan(embeddings, np.arange(len(embeddings)), threshold, []).most_repeated(count)
 
 
 def added_by(pictures):
@@ -58,14 +67,13 @@ def test_what_a_picture_adds_is_what_clustering_without_it_loses(seed, sizes, di
 @given(SEEDS, st.integers(1, 60), st.integers(3, 50))
 def test_links_and_repeats_do_not_depend_on_how_the_work_is_cut(seed, size, tile):
     embeddings = random_group(seed, [size], 3)[0].embeddings.astype(float)
-    matches = [np.flatnonzero(row >= 0.5)[: MOST_LINKS + 1] for row in embeddings @ embeddings.T]
+    matches = [np.flatnonzero(row >= 0.5)[:MOST_LINKS] for row in embeddings @ embeddings.T - 2 * np.eye(size)]
     repeated = sorted(map(sorted, most_repeated(embeddings, 0.5, 1)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("disco_core.similarity.TILE", tile)
-        patch.setattr("training.evaluate.score.spread.TILE", tile)
         links = match_links(embeddings, 0.5)
         assert sorted(map(sorted, most_repeated(embeddings, 0.5, 1))) == repeated
-    assert links.T.tolist() == [[face, other] for face, own in enumerate(matches) for other in own if other != face]
+    assert links.T.tolist() == [[face, other] for face, own in enumerate(matches) for other in own]
 
 
 def test_a_face_between_two_crowds_takes_one_identity_away():

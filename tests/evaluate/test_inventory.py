@@ -77,3 +77,15 @@ def test_a_lone_prompt_is_every_picture_s():
 def test_an_unclear_match_is_refused(present, named, message):
     with pytest.raises(DiscoError, match=message):
         matched(present, named)
+
+
+def test_a_link_to_a_sibling_counts_once_and_a_folder_past_the_limit_is_refused(tmp_path, monkeypatch):
+    for name in ("b/0.png", "b/1.png", "c/0.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "a").symlink_to(tmp_path / "b")
+    (tmp_path / "b" / "other").symlink_to(tmp_path / "c")
+    assert list(find_pictures(tmp_path)) == ["b/0.png", "b/1.png", "c/0.png"]
+    monkeypatch.setattr("training.common.paths.MOST_IN_A_FOLDER", 2)
+    with pytest.raises(DiscoError, match="limit of 2 pictures"):
+        find_pictures(tmp_path)

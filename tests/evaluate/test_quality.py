@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
 from support.assets import FACE_PACK
 from support.quality import build_hpsv2, build_hpsv3, picture, serving
+from support.runs import free_port
 
 from disco_core.errors import DiscoError
 from disco_core.quality import load_quality
@@ -66,3 +68,17 @@ def test_quantised_scores_are_not_the_full_model_s(models, scores):
 def test_options_that_could_not_be_honoured_are_refused(scores, options, message):
     with pytest.raises(DiscoError, match=message):
         scores("hpsv3", **options)
+
+
+def test_other_weights_at_one_address_are_asked_again_and_the_same_are_not(scores):
+    class Constant:
+        name = "hpsv2.1"
+
+        def __call__(self, images, prompts):
+            return np.full(len(images), self.value)
+
+    model, port, found = Constant(), free_port(), []
+    for model.value, weights in [(1.0, "a"), (2.0, "a"), (3.0, "b"), (4.0, None), (5.0, None)]:
+        with serving(create_app(model, weights=weights), port) as url:
+            found += scores("hpsv2.1", quality=("hpsv2.1",), hpsv2=QualitySource(servers=(url,)))[:1]
+    assert found == [1, 1, 3, 4, 5]

@@ -1,6 +1,9 @@
 """From pictures to figures and the page, with the miniature's cheap analyser."""
 
 import json
+import re
+import signal
+from pathlib import Path
 
 import pytest
 from jinja2 import UndefinedError
@@ -65,23 +68,46 @@ def test_another_threshold_measures_nothing_again(scored, monkeypatch):
     assert again["unique_face_accuracy"] == 0 and again["quality"]["mini"] > 8
 
 
-def test_the_sheet_shows_only_the_worst_and_in_order(scored, monkeypatch):
-    monkeypatch.setattr("training.evaluate.score.MOST_TILES", 2)
-    groups = {"fine.png": [1, 2], "miscounted.png": [3], "cloned.png": [0, 0]}
-    page = page_in(scored("run", [(members, TWO | {"file": file}) for file, members in groups.items()]))
-    assert page.rindex("cloned.png") < page.index("miscounted.png")
-    assert "fine.png" not in page and "The 2 worst pictures" in page
+def tiles_in(folder):
+    return json.loads(re.search('id="gallery-data">(.*?)</script>', page_in(folder))[1])["pictures"]
 
 
-def test_the_page_does_not_grow_with_the_folder(scored, monkeypatch):
-    monkeypatch.setattr("training.evaluate.score.MOST_TILES", 2)
-    few, many = (
-        page_in(
-            scored(str(count), [((index % 2 and [0, 1]) or None, TWO | {"tag": str(index)}) for index in range(count)])
-        )
-        for count in (110, 330)
+def test_the_gallery_has_every_picture_with_the_worst_first_and_their_matches(scored):
+    groups = {"fine.png": [1, 2], "gone.png": None, "miscounted.png": [2], "cloned.png": [0, 0]}
+    tiles = tiles_in(scored("run", [(members, TWO | {"file": file}) for file, members in groups.items()]))
+    assert [(tile["file"], tile["kinds"], tile["matches"]) for tile in tiles] == [
+        ("cloned.png", ["Look-alikes"], [[0, 0, 1, 1]]),
+        ("miscounted.png", ["Wrong count"], [[0, 2, 1, 1]]),
+        ("fine.png", ["Passed"], [[1, 1, 0, 1]]),
+        ("gone.png", ["Unreadable"], []),
+    ]
+
+
+def test_no_embedding_is_left_beside_the_scores_and_an_old_cache_moves_out(scored, tmp_path, monkeypatch):
+    pictures = [([0, 1], TWO)]
+    folder = scored("run", pictures, cache=tmp_path / "run" / "measurements.sqlite")
+    monkeypatch.setattr("training.evaluate.score.measure.read_picture", None)
+    assert {file.name for file in scored("run", pictures).iterdir()} == {"images.jsonl", "report.html", "summary.json"}
+    assert summary_in(folder)["faces"] == 2
+
+
+def test_a_stop_while_the_files_are_swapped_leaves_them_all_new(scored, monkeypatch):
+    folder, replace = scored("run", [([0, 1], TWO)]), Path.replace
+
+    def stopped(partial, target):
+        replace(partial, target)
+        if target.name == "summary.json":
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Path, "replace", stopped)
+    with pytest.raises(KeyboardInterrupt):
+        scored("run", [([0, 1], TWO), ([2, 3], TWO)])
+    assert (
+        summary_in(folder)["pictures"]
+        == (folder / "images.jsonl").read_text().count("\n")
+        == len(tiles_in(folder))
+        == 2
     )
-    assert len(many) < len(few) + 200
 
 
 def test_names_prompts_and_tags_stay_text(scored):
@@ -113,6 +139,8 @@ def test_comfyui_s_pictures_bring_their_own_prompts_and_doubts_are_named(tmp_pat
     assert values(summary) == [100, 75, 100]
     assert summary["without_head_count"] == ["crowd.png", "either.png", "plain.png"]
     assert "no head count, left out of count accuracy and spread: 3" in capsys.readouterr().out
+    rows = map(json.loads, (tmp_path / "scores" / "images.jsonl").read_text().splitlines())
+    assert [row["identities"] for row in rows] == [[0, 1], [2, 2], [3], [4]]
     page = page_in(tmp_path / "scores")
     assert all(reason in page for reason in ("Cannot tell how many", "2 positive prompts", "holds no prompt"))
     assert values(score(ScoreOptions(tmp_path, tmp_path / "scores", 2, face_pack="mini"))) == [50, 75, 62.5]

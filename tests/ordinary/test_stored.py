@@ -18,6 +18,7 @@ from support.fuzzing import PARSERS, sample
 from support.quality import build_hpsv3
 
 from disco_core.bank import Bank
+from disco_core.bank.holdings import Held
 from disco_core.errors import DiscoError
 from disco_core.faces import analyser
 from disco_core.faces.packs import find_pack
@@ -125,10 +126,10 @@ def test_a_damaged_bank_is_named_and_left_alone(tmp_path, damage):
 def test_a_bank_on_a_full_disk_keeps_what_it_had(tmp_path):
     (faces,) = face_analyser()([group_picture([0, 1, 2])], "paper")
     bank = Bank(tmp_path / "bank.sqlite")
-    bank.check(b"first", faces)
+    bank.check(Held(b"first"), faces)
     with pytest.raises(DiscoError, match="Cannot use the bank"), room_for(1000):
-        bank.check(b"second", faces, "all pictures")
-    assert bank.check(b"third", faces, "nothing").size == 3
+        bank.check(Held(b"second"), faces, "all pictures")
+    assert bank.check(Held(b"third"), faces, "nothing").size == 3
 
 
 def test_a_picture_with_too_many_faces_is_named_and_the_rest_are_scored(tmp_path, monkeypatch):

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from support.assets import ROOT
 from support.measurements import faces_of
 
-from disco_core.bank import Bank, picture_key, store
+from disco_core.bank import Bank, holdings, store
 from disco_core.bank.chance import ACCEPTED_RATE, automatic_threshold, chance_rate
+from disco_core.bank.holdings import Held, picture_key
 from disco_core.errors import DiscoError
 from disco_core.faces.thresholds import ARCFACE
 
@@ -29,11 +30,11 @@ def bank(tmp_path):
 
 
 def used(bank, picture, *vectors, remember="new pictures"):
-    return bank.check(picture.encode(), faces_of(vectors), remember).used.tolist()
+    return bank.check(Held(picture.encode()), faces_of(vectors), remember).used.tolist()
 
 
 def size(bank):
-    return bank.check(b"blank", faces_of([])).size
+    return bank.check(Held(b"blank"), faces_of([])).size
 
 
 def code_of(bank):
@@ -61,7 +62,7 @@ def test_a_face_that_a_second_measurement_finds_is_added(bank):
 
 def test_a_face_too_small_to_judge_is_neither_flagged_nor_added(bank):
     used(bank, "first", A)
-    lookup = bank.check(b"second", replace(faces := faces_of([A, B]), boxes=faces.boxes / 4))
+    lookup = bank.check(Held(b"second"), replace(faces := faces_of([A, B]), boxes=faces.boxes / 4))
     assert not lookup.used.any() and lookup.size == 1
 
 
@@ -69,17 +70,17 @@ def test_look_ups_equal_the_plain_product_while_the_bank_grows(bank):
     rng = np.random.default_rng(0)
     pictures = [faces_of(rng.normal(size=(700, 16))) for _ in range(5)]
     for at, faces in enumerate(pictures):
-        lookup = bank.check(bytes([at]), faces, "all pictures")
+        lookup = bank.check(Held(bytes([at])), faces, "all pictures")
     earlier = np.concatenate([faces.embeddings for faces in pictures[:-1]])
     assert lookup.similarity == pytest.approx((pictures[-1].embeddings @ earlier.T).max(axis=1), abs=1e-6)
-    assert (lookup.threshold, lookup.chance) == pytest.approx((automatic_threshold(2800), ACCEPTED_RATE))
+    assert lookup.threshold == ARCFACE.lookalike and "3.7% of strangers" in lookup.rates
 
 
 def test_adding_leaves_the_rest_of_the_file_alone(bank):
     vectors = np.random.default_rng(0).normal(size=(1001, 512))
-    bank.check(b"many", faces_of(vectors[1:]))
+    bank.check(Held(b"many"), faces_of(vectors[1:]))
     before = np.fromfile(bank.file, np.uint8)
-    assert bank.check(b"one", faces_of(vectors[:1])).added == 1
+    assert bank.check(Held(b"one"), faces_of(vectors[:1])).added == 1
     assert np.count_nonzero(np.fromfile(bank.file, np.uint8)[: len(before)] != before) < len(before) / 50
 
 
@@ -126,20 +127,37 @@ def test_another_embedder_is_refused_until_the_bank_is_cleared(bank):
     used(bank, "first", A)
     foreign = faces_of([[1, 0, 0, 0]], embedder="other")
     with pytest.raises(DiscoError, match=r"measured with test.*those of other"):
-        bank.check(b"second", foreign)
+        bank.check(Held(b"second"), foreign)
     store.clear(bank.file, code_of(bank))
-    assert bank.check(b"second", foreign).size == 1
+    assert bank.check(Held(b"second"), foreign).size == 1
 
 
-def test_clearing_keeps_a_copy_and_its_code_works_once_on_one_bank(bank):
-    used(bank, "first", A)
-    copy = Bank(store.clear(bank.file, code := code_of(bank)))
+def test_clearing_erases_every_trace_and_its_code_works_once(bank):
+    bank.check(Held(b"first", "my-secret.png", thumbnail=b"a thumbnail"), faces := faces_of([[3, 1, 2]]))
+    traces = [b"my-secret.png", b"a thumbnail", faces.embeddings.astype("<f4").tobytes()]
+    assert all(trace in bank.file.read_bytes() for trace in traces)
+    store.clear(bank.file, code := code_of(bank))
+    assert list(bank.file.parent.iterdir()) == [bank.file] and bank.file.stat().st_mode & 0o777 == 0o600
+    assert not any(trace in bank.file.read_bytes() for trace in traces)
     assert used(bank, "second", A, B) == [False, False]
-    store.clear(bank.file, code), store.clear(copy.file, code)
-    assert (size(bank), size(copy)) == (2, 1) and code_of(bank) != code
+    store.clear(bank.file, code)
+    assert size(bank) == 2 and code_of(bank) != code
 
 
-@pytest.mark.parametrize(("pragma", "message"), [("user_version = 2", "format 2"), ("application_id = 0", "not an")])
+def test_a_match_names_its_picture_which_another_process_can_forget(bank):
+    first = Held(bytes(range(16)), "first.png")
+    bank.check(first, faces_of([A]))
+    used(bank, "second", B)
+    (earlier,) = bank.check(Held(b"third"), faces_of([C, A])).matches.values()
+    assert (earlier.name, earlier.id, earlier.faces) == ("first.png", first.id, 1)
+    holdings.forget(bank.file, first.id)
+    assert used(bank, "third", A, B) == [False, True] and b"first.png" not in bank.file.read_bytes()
+    for id in (first.id, "", "00", "not hex here"):
+        with pytest.raises(DiscoError, match="no picture with the id"):
+            holdings.forget(bank.file, id)
+
+
+@pytest.mark.parametrize(("pragma", "message"), [("user_version = 3", "format 3"), ("application_id = 0", "not an")])
 def test_a_newer_or_foreign_database_is_refused_untouched(bank, pragma, message):
     used(bank, "first", A)
     with closing(sqlite3.connect(bank.file)) as database:
@@ -175,11 +193,11 @@ def test_every_8_bit_value_keeps_its_key_through_floats():
 
 
 @given(st.integers(0, 10**7))
-def test_the_threshold_rises_just_enough(faces):
-    assert ARCFACE.lookalike <= automatic_threshold(faces) <= automatic_threshold(2 * faces) < 0.7
-    assert chance_rate(automatic_threshold(faces), faces) <= ACCEPTED_RATE * 1.001
+def test_the_threshold_rises_just_enough_and_never_near_real_clones(faces):
+    assert ARCFACE.lookalike <= automatic_threshold(faces) <= automatic_threshold(2 * faces) < 0.41
+    assert chance_rate(automatic_threshold(faces), faces) <= ACCEPTED_RATE * 1.001 or faces > 100_000
 
 
 def test_the_chance_rate_agrees_with_a_simulation():
     similarities = np.random.default_rng(0).normal(ARCFACE.strangers.mean, ARCFACE.strangers.stdev, (5000, 200))
-    assert (similarities.max(axis=1) >= 0.35).mean() == pytest.approx(chance_rate(0.35, 200), abs=0.02)
+    assert (similarities.max(axis=1) >= 0.25).mean() == pytest.approx(chance_rate(0.25, 200), abs=0.02)

@@ -17,6 +17,7 @@ from support.runs import rows, weights
 
 from disco_core.aspects import Scene
 from disco_core.bank import Bank
+from disco_core.bank.holdings import Held
 from disco_core.critic import load_critic
 from disco_core.faces import Faces
 from disco_core.lora import read_lora
@@ -141,7 +142,7 @@ def test_a_critic_has_its_id_and_gives_its_scores():
 def test_a_bank_remembers_its_faces():
     boxes, embeddings = np.tile(np.float32([0, 0, 50, 50]), (2, 1)), np.eye(8, dtype=np.float32)[2:4]
     faces = Faces(boxes, np.ones(2, np.float32), np.zeros((2, 5, 2), np.float32), embeddings, "made-up", "thorough")
-    lookup = Bank(Path("bank.sqlite")).check(b"another picture.", faces, "nothing")
+    lookup = Bank(Path("bank.sqlite")).check(Held(b"another picture."), faces, "nothing")
     assert (lookup.used.tolist(), lookup.size) == ([True, False], 3)
 
 

@@ -11,13 +11,15 @@ from PIL import Image, ImageCms, PngImagePlugin
 from safetensors.torch import save
 
 from disco_core.bank import Bank
+from disco_core.bank.holdings import Held
 from disco_core.faces import Faces
 from disco_core.faces.onnx.graph import Graph, Node, read_graph, read_signature, serialise
 from disco_core.headcount import MOST_PEOPLE, people_in
 from disco_core.images import read_picture
 from disco_core.lora import read_lora
 from training.config.parsing import as_json, parse
-from training.evaluate.score.comfy_prompt import positive_prompt, prompt_in_picture
+from training.evaluate.score.captions import own_prompt
+from training.evaluate.score.comfy_prompt import positive_prompt
 from training.evaluate.testbench import read_testbench
 from training.judge import replies
 from training.prompts import read_prompts
@@ -73,7 +75,7 @@ def _peft_config(file):
 
 
 def _bank(file):
-    assert abs(Bank(file).check(b"another", _FACE, "nothing").similarity).max() < 1.01
+    assert abs(Bank(file).check(Held(b"another"), _FACE, "nothing").similarity).max() < 1.01
 
 
 def _picture(file):
@@ -82,7 +84,7 @@ def _picture(file):
 
 
 def _bank_bytes(file):
-    Bank(file).check(b"first", _FACE)
+    Bank(file).check(Held(b"first"), _FACE)
     with closing(sqlite3.connect(file)) as database:  # small pages, so that damage falls on something
         database.executescript("PRAGMA page_size = 512; VACUUM")
     return file.read_bytes()
@@ -114,7 +116,7 @@ PARSERS = {
     "testbench.json": (read_testbench, '[{"prompt": "A", "people": ["b"], "vlm_questions": ["9(yes) 0(no)"]}]'),
     "reply.txt": (_reply, "<think>a</think>**Critique:** Sharp. Score: 4.5/5"),
     "graph.json": (lambda file: positive_prompt(_text(file), "b_00001_.png").encode(), _COMFY_GRAPH),
-    "graph.png": (prompt_in_picture, lambda _: _picture_bytes("PNG")),
+    "graph.png": (own_prompt, lambda _: _picture_bytes("PNG")),
     "model.onnx": (_onnx, lambda _: _onnx_bytes()),
     "lora.safetensors": (_lora, lambda _: save(_FACTORS, {"lora_adapter_metadata": _PEFT_CONFIG})),
     "adapter_config.json": (_peft_config, _PEFT_CONFIG),

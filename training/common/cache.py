@@ -1,5 +1,6 @@
 """Measurements kept between runs, by the image's content and the metric's name and settings."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
@@ -47,6 +48,14 @@ class Cache:
         with self._database:
             self._database.executemany("INSERT OR REPLACE INTO measurements VALUES (?, ?, ?, ?)", rows)
 
+    def absorb(self, path: Path) -> None:
+        """Move another cache's measurements here, if there is such a file."""
+        if path.is_file() and not path.samefile(self._database.execute("PRAGMA database_list").fetchone()[2]):
+            with open_cache(path) as other, self._database:
+                rows = other._database.execute("SELECT * FROM measurements")
+                self._database.executemany("INSERT OR IGNORE INTO measurements VALUES (?, ?, ?, ?)", rows)
+            path.unlink()
+
 
 class BufferedWriter:
     """Puts values into a cache once a second, since a transaction can cost more than a quick model's batch."""
@@ -64,6 +73,11 @@ class BufferedWriter:
         waiting, self._waiting = self._waiting, []
         self._cache.put(waiting)
         self._due = time.monotonic() + SAVING_SECONDS
+
+
+def default_cache() -> Path:
+    """It holds face embeddings, so it is kept apart from every folder that may be shared."""
+    return Path(os.environ.get("DISCO_CACHE") or Path.home() / ".cache" / "comfyui-disco", CACHE_FILE)
 
 
 @contextmanager

@@ -2,11 +2,15 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 from disco_core.errors import DiscoError
 from disco_core.images import PICTURE_SUFFIXES, UNREADABLE_SUFFIXES
+
+MOST_IN_A_FOLDER = 100_000  # images, since every face is compared with every other
 
 _SUFFIXES = {*PICTURE_SUFFIXES, *UNREADABLE_SUFFIXES}
 
@@ -15,7 +19,10 @@ def find_pictures(folder: Path) -> dict[str, Path]:
     """Return every image under the folder that is not hidden, by its relative name, in order."""
     if not folder.is_dir():
         raise DiscoError(f"{folder} is not a folder.")
-    pictures = {printable(path.relative_to(folder).as_posix()): path for path in _walk(folder, frozenset())}
+    if len(found := list(islice(_walk(folder), MOST_IN_A_FOLDER + 1))) > MOST_IN_A_FOLDER:
+        raise DiscoError(f"{folder} holds more than the limit of {MOST_IN_A_FOLDER:,} pictures. Take it in parts.")
+    found.sort(key=lambda path: path.parts)  # Windows would order paths without case
+    pictures = {printable(path.relative_to(folder).as_posix()): path for path in found}
     if not pictures:
         raise DiscoError(f"{folder} holds no pictures ({', '.join(PICTURE_SUFFIXES)}).")
     return pictures
@@ -48,13 +55,15 @@ def public_way(folder: Path, start: Path) -> str | None:
     return printable(Path(os.path.relpath(folder, start)).as_posix())
 
 
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    if folder.resolve() in above:  # a link that leads back up
-        return
-    for path in sorted(folder.iterdir(), key=lambda path: path.name):  # Windows would order paths without case
-        if path.name.startswith("."):
+def _walk(root: Path) -> Iterator[Path]:
+    """Visit each folder once. Those behind a link come last, so that an image goes by its own name if it can."""
+    seen, waiting = set(), deque([root])
+    while waiting:
+        if (folder := waiting.popleft()).resolve() in seen:
             continue
-        if path.is_dir():
-            yield from _walk(path, above | {folder.resolve()})
-        elif path.suffix.lower() in _SUFFIXES:
-            yield path
+        seen.add(folder.resolve())
+        for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+            if path.is_dir():
+                (waiting.append if path.is_symlink() else waiting.appendleft)(path)
+            elif path.suffix.lower() in _SUFFIXES:
+                yield path

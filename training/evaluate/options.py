@@ -124,8 +124,8 @@ class QuantisableSource(QualitySource):
 
 
 @dataclass(frozen=True)
-class ScoreOptions(CheckedOptions):
-    """Count the faces in a folder of images, and find those that repeat."""
+class FolderOptions(CheckedOptions):
+    """The options of every command that measures the faces in a folder."""
 
     folder: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="FOLDER")]
     """The folder of images. Its sub-folders are included."""
@@ -135,11 +135,7 @@ class ScoreOptions(CheckedOptions):
     """The number of people that every image should show, or `any` to check no count."""
     prompts: Path | None = None
     """A .jsonl, .csv or .txt file of prompts, matched to images by its `file` column or as 0.png, 1.png and so on.
-    By default, the prompts are those that `generate` left, or else those inside ComfyUI's PNGs."""
-    testbench: Path | None = None
-    """MultiHuman-TestBench's multihuman_metadata.json, for images named 0.png, 1.png and so on."""
-    references: Path | None = None
-    """Add identity similarity. Give the folder at which the paths of TestBench's or the prompts' references start."""
+    By default, the prompts are those that `generate` left, or else each image's caption or metadata."""
     face_pack: str | None = None
     """The name or folder of the face pack. By default it is buffalo_l, or a miniature's own for its images. Of the
     named ones, only opencv may be used commercially."""
@@ -147,6 +143,22 @@ class ScoreOptions(CheckedOptions):
     """thorough also finds close-ups, small faces and tilted heads. paper is the single pass of published metrics."""
     min_face_size: Whole = 0
     """Faces narrower than this many pixels are background. At 0, thorough mode tells passers-by by size and blur."""
+    engine: FaceEngine = "auto"
+    """The library that runs the face models."""
+    device: str = "auto"
+    """The models run on auto, cpu, cuda or cuda:N."""
+    cache: Path | None = None
+    """The file that keeps measurements, face embeddings among them. By default, it is in ~/.cache/comfyui-disco."""
+
+
+@dataclass(frozen=True)
+class ScoreOptions(FolderOptions):
+    """Count the faces in a folder of images, and find those that repeat."""
+
+    testbench: Path | None = None
+    """MultiHuman-TestBench's multihuman_metadata.json, for images named 0.png, 1.png and so on."""
+    references: Path | None = None
+    """Add identity similarity. Give the folder at which the paths of TestBench's or the prompts' references start."""
     duplicate: Similarity | None = None
     """Faces this similar are the same person, which the metrics count. By default it is 0.5, or 0.57 for opencv."""
     lookalike: Similarity | None = None
@@ -170,12 +182,6 @@ class ScoreOptions(CheckedOptions):
     """The judge of body types, and of TestBench's actions."""
     ask_again: bool = False
     """Ask the judge again about the images for which it gave an unreadable answer."""
-    engine: FaceEngine = "auto"
-    """The library that runs the face models."""
-    device: str = "auto"
-    """The models run on auto, cpu, cuda or cuda:N."""
-    cache: Path | None = None
-    """The file that keeps measurements, face embeddings among them. By default, measurements.sqlite in --output."""
 
     def check(self) -> None:
         self.allow_one_of("people", "prompts", "testbench")

@@ -49,7 +49,7 @@ def severity(row: Row) -> tuple[float, ...]:
     """Sorts measured images from best to worst."""
     miscounted = row["count_correct"] is False or row["faces"] == 0
     faults = row["duplicate"], row["lookalike"], bool(row.get("damaged")), miscounted, row["too_small"] > 0
-    return *faults, not row.get("passed", True), row["max_similarity"] or 0
+    return *faults, not row.get("passed", True), bool(row.get("copy_of")), row["max_similarity"] or 0
 
 
 class Thumbnails(NamedTuple):
@@ -94,7 +94,6 @@ def _tile(picture: Image.Image | None, row: Row, look: Look) -> Row:
         "source": data_uri(picture, _TILE_SIDE, look.kind),
         "aspect": picture.width / picture.height,
         "marks": face_marks(row, picture.size, look.margin),
-        "pair": [_face(picture, row["boxes"][face], look) for face in row["closest"]],
     }
 
 

@@ -51,6 +51,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         f"Unreadable pictures, {fate}": len(summary["unreadable"]),
         "Pictures that no prompt names, left out of every figure": len(summary["unlisted"]),
         "Pictures with no head count, left out of count accuracy and spread": len(summary["without_head_count"]),
+        "Pictures that are copies of others, whose faces count as repeats": summary.get("copies"),
         "Pictures with no face, which pass unique face accuracy": summary["without_faces"],
         "Pictures with a damaged face, which the three metrics take for a new person": summary.get("with_damage"),
         "Pictures with a face too small to judge, whose similarities are unreliable": summary["with_small_faces"],

@@ -56,7 +56,7 @@ def _prompt_from(row: object) -> Prompt:
     return Prompt(
         prompt=prompt.replace("\N{NO-BREAK SPACE}", " "),  # pasted from web pages
         people=people_in(prompt) if people is None or not str(people).strip() else head_count(people),
-        file=optional_text(fields.get("file"), "file"),
+        file=optional_text(fields.get("file") or fields.get("file_name") or fields.get("filename"), "file"),
         tag=(tag := optional_text(fields.get("tag"), "tag")) and unicodedata.normalize("NFC", tag),
         references=tuple(name for reference in references if (name := optional_text(reference, "references"))),
     )

@@ -10,7 +10,7 @@ import tyro
 from disco_core.aspects import ASPECTS
 from disco_core.critic import load_critic
 from disco_core.errors import DiscoError
-from disco_core.quality import QualityName, load_quality
+from disco_core.quality import QualityName, load_quality, weights_id
 from training.common.cli import plain_errors
 from training.common.custom import function_name, load_custom
 
@@ -69,7 +69,8 @@ def _load(options: Serve) -> tuple["Application", str]:
             critic.check(aspect, [])
         return create_critic_app(critic), f"{critic.id} on {next(critic.parameters()).device}"
     scorer = load_quality(options.model or "hpsv3", options.folder, options.device, options.quantised)
-    return create_app(scorer), f"{scorer.name} on {scorer.weights_device()}"
+    weights = weights_id(scorer.name, options.folder, options.quantised)
+    return create_app(scorer, weights=weights), f"{scorer.name} on {scorer.weights_device()}"
 
 
 if __name__ == "__main__":

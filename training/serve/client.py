@@ -79,9 +79,16 @@ class _Client:
         answers = self._each(score, list(_split(list(map(wire.pixels, scenes)), len(self.urls))))
         return np.array([score for scores in answers for score in scores], np.float64).reshape(-1, *self.score_shape)
 
-    def check(self) -> None:
-        """Raise unless every server accepts the token and runs this model. Wait for servers that are starting."""
-        self._each(lambda url, stop: self._persist([url], lambda _: self._ask("GET", f"{url}/health"), stop), self.urls)
+    def check(self) -> set[str | None]:
+        """Return the ids of the servers' weights. Raise unless each accepts the token and runs this model.
+
+        It waits for servers that are starting.
+        """
+
+        def health(url: str, stop: Event) -> dict:
+            return self._persist([url], lambda _: self._ask("GET", f"{url}/health"), stop)
+
+        return {reply.get("weights") and str(reply["weights"]) for reply in self._each(health, self.urls)}
 
     def _each(self, work: Callable[[Any, Event], Result], items: Sequence[Any]) -> list[Result]:
         """Work on a few items at a time. The first failure ends the rest."""
@@ -102,7 +109,7 @@ class _Client:
 
     def _persist(self, urls: list[str], attempt: Callable[[str], Result], stop: Event) -> Result:
         """Try each server, and then pause and go round again, until one succeeds or the bounds are reached."""
-        deadline, pause, bad_rounds = math.inf, FIRST_PAUSE_SECONDS, 0
+        deadline, pause, bad_rounds, told = math.inf, FIRST_PAUSE_SECONDS, 0, 0.0
         while True:
             failures: dict[str, Exception] = {}
             for url in urls:
@@ -117,6 +124,9 @@ class _Client:
             if bad_rounds > self.retries or time.monotonic() >= deadline or stop.wait(pause):
                 causes = "; ".join(f"{url} {failure}" for url, failure in failures.items())
                 raise DiscoError(f"Gave up on the {self.name} reward server: {causes}")
+            if not bad_rounds and time.monotonic() > told + REST_SECONDS:
+                told = time.monotonic()
+                logger.warning("Waiting up to %.0f more seconds for a reward server.", deadline - told)
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
     def _rest(self, url: str, failure: Exception, wasted: float) -> None:

@@ -39,11 +39,11 @@ def listen(host: str, port: int) -> socket.socket:
         raise DiscoError(f"Cannot listen on {host}, port {port}: {error}") from error
 
 
-def create_app(scorer: QualityScorer, max_queue: int = MAX_QUEUE) -> web.Application:
+def create_app(scorer: QualityScorer, max_queue: int = MAX_QUEUE, weights: str | None = None) -> web.Application:
     def model(scenes: Sequence[Scene]) -> np.ndarray:
         return scorer([scene.picture for scene in scenes], [scene.prompt for scene in scenes])
 
-    return _app(scorer.name, model, max_queue)
+    return _app(scorer.name, model, max_queue, weights)
 
 
 def create_custom_app(scorer: CustomFunction, max_queue: int = MAX_QUEUE) -> web.Application:
@@ -59,7 +59,7 @@ def create_critic_app(critic: AspectScorer, max_queue: int = MAX_QUEUE) -> web.A
     return _app(critic.id, critic, max_queue)
 
 
-def _app(name: str, model: Model, max_queue: int) -> web.Application:
+def _app(name: str, model: Model, max_queue: int, weights: str | None = None) -> web.Application:
     batcher = Batcher(model)
     authorization = wire.authorization()
     queued = 0
@@ -72,7 +72,7 @@ def _app(name: str, model: Model, max_queue: int) -> web.Application:
         return await handler(request)
 
     async def health(request: web.Request) -> web.Response:
-        return web.json_response({"model": name, "queued": queued})
+        return web.json_response({"model": name, "queued": queued} | ({"weights": weights} if weights else {}))
 
     async def score(request: web.Request) -> web.Response:
         nonlocal queued

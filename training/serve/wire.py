@@ -18,7 +18,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from disco_core.aspects import Scene
-from disco_core.errors import DiscoError
+from disco_core.errors import DiscoError, UnmeasurableImage
 from disco_core.faces import Faces
 from disco_core.faces.packing import dump_faces, load_faces
 from disco_core.images import to_rgb8
@@ -58,7 +58,9 @@ def check_scenes(scenes: Sequence[Scene]) -> None:
         if pixels(scene) > MAX_PICTURE_PIXELS:
             sizes = [f"{picture.shape[1]}×{picture.shape[0]}" for picture in pictures]
             references = f" with references of {', '.join(sizes[1:])}" if scene.references else ""
-            raise DiscoError(f"A picture of {sizes[0]}{references} is past the server's {MAX_PICTURE_PIXELS:,} pixels.")
+            raise UnmeasurableImage(
+                f"A picture of {sizes[0]}{references} is past the server's {MAX_PICTURE_PIXELS:,} pixels."
+            )
 
 
 def encode(scenes: Sequence[Scene]) -> bytes:

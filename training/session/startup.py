@@ -154,6 +154,7 @@ def load(plan: Plan, ranks: Ranks) -> LoadedRun:
         Source.TRAINING_PROMPTS: prompts_digest(plan.prompts, plan.references),
         Source.EVALUATION_PROMPTS: prompts_digest(plan.evaluation_prompts, plan.references),
         Source.STARTING_LORA: lora_digest(plan.starting_lora),
+        **_begun_on_built_in_references(plan),
         **scorers.digests,
         Source.BASE_MODEL: model_digest,
         **({Source.MODEL_FILES: files} if (files := files_digest(config.model)) else {}),
@@ -174,12 +175,26 @@ def _read_prompts(path: Path) -> list[Prompt]:
     return resolve_paths(read_prompts(path), path.parent)
 
 
+def _saved_digests(config: Config) -> dict[str, str]:
+    epochs = (folder := RunFolder(config)).saved_epochs()
+    return load_checkpoint(folder.checkpoint(epochs[-1]), with_tensors=False).digests if epochs else {}
+
+
+def _begun_on_built_in_references(plan: Plan) -> dict[str, str]:
+    """Built-in portraits are saved anew at each start, and another Pillow gives the same pixels other bytes."""
+    config = plan.config
+    is_built_in = {
+        Source.TRAINING_PROMPTS: not config.prompts.file and plan.prompts[0].references,
+        Source.EVALUATION_PROMPTS: not config.evaluation.prompts and plan.evaluation_prompts[0].references,
+    }
+    return {source: digest for source, digest in _saved_digests(config).items() if is_built_in.get(Source(source))}
+
+
 def _with_saved_quantisation(config: Config) -> Config:
     """A LoRA learns to make up for its base's rounding, so a run keeps that base whatever GPU it resumes on."""
-    folder = RunFolder(config)
-    if not (epochs := folder.saved_epochs()):
+    if not (saved := _saved_digests(config)):
         return config
-    quantised = Source.QUANTISATION in load_checkpoint(folder.checkpoint(epochs[-1]), with_tensors=False).digests
+    quantised = Source.QUANTISATION in saved
     if config.model.quantised not in (None, quantised):
         raise DiscoError(
             f"{config.folder} began on a {'4-bit' if quantised else 'full'} base, and must stay on it. "

@@ -53,8 +53,8 @@ def session_options() -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = torch.get_num_threads()
-    # Threads that spin between runs would take the cores from torch, and from the other network.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Threads that spin would take the cores from the other images, and from the other network.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
 
 

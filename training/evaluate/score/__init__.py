@@ -1,6 +1,5 @@
 """The `score` command."""
 
-import heapq
 import json
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -11,8 +10,8 @@ from tqdm import tqdm
 
 from disco_core.errors import DiscoError
 from disco_core.faces.measurement import LEAST_JUDGED_WIDTH
-from disco_core.files import atomic, remove, write_json, write_private
-from training.common.cache import CACHE_FILE, open_cache
+from disco_core.files import atomic, remove, uninterrupted, write_json, write_private
+from training.common.cache import CACHE_FILE, Cache, default_cache, open_cache
 from training.common.folders import OutputFolder
 from training.common.pages import render
 from training.common.paths import find_pictures, printable, public_way
@@ -27,13 +26,14 @@ from ..records import PICTURES_NOTE, ROWS, SUMMARY, read_generation
 from ..testbench import KINDS
 from ..thumbnails import make_thumbnails, severity
 from .entries import Entry, list_entries
+from .gallery import faults_of, gallery_data, matches_within, remove_other_thumbnails, tile, write_thumbnails
 from .judged import action_metric, body_type_metric
-from .measure import CachedMetric, CachedMetrics, measure_all
+from .looks import LOOK, thumbnail_of
+from .measure import CachedMetric, CachedMetrics, Measurement, measure_all
 from .metrics import clothing_metric, custom_metric, face_metric, identity_metric, quality_metric
 from .results import REPEATED_IDENTITIES, Results
 
 REPORT = "report.html"
-MOST_TILES = 96
 
 
 def score(options: ScoreOptions) -> dict[str, Any]:
@@ -43,15 +43,28 @@ def score(options: ScoreOptions) -> dict[str, Any]:
     _check_output(options.output)
     metrics = _metrics(options, entries, generation or {})
     thresholds = options.thresholds(metrics["faces"].model["embedder"])
-    with open_cache(options.cache or options.output / CACHE_FILE) as cache:
-        results = Results(measure_all(tqdm(entries, "Scoring", unit="picture"), metrics, cache), options, thresholds)
+    with open_cache(options.cache or default_cache()) as cache:
+        if not options.cache:
+            cache.absorb(options.output / CACHE_FILE)  # where the first release kept it
+        results = Results(measure_folder(entries, metrics, cache), options, thresholds)
+        gallery = _gallery(results, cache)
 
     summary = SUMMARY.header | results.summary() | _describe(metrics, generation)
     summary["unlisted"] = sorted(pictures.keys() - {entry.file for entry in entries})
     summary["folder"] = _note_folder(options.folder, options.output)
-    _write(options.output, map(results.full_row, range(len(entries))), summary, _render_report(results, summary))
+    report = _render_report(results, summary, gallery)
+    _write(options.output, map(results.full_row, range(len(entries))), summary, report)
+    remove_other_thumbnails(options.output, gallery["chunks"])
     _print_metrics(summary, options.output)
     return summary
+
+
+def measure_folder(entries: Sequence[Entry], metrics: CachedMetrics, cache: Cache) -> list[Measurement]:
+    """Measure what the cache lacks, and how each image looks."""
+    measurements = measure_all(tqdm(entries, "Measuring", unit="picture"), {"look": LOOK, **metrics}, cache)
+    if all(each.error for each in measurements):
+        raise DiscoError(f"No picture could be read. {next(each.error for each in measurements if each.entry.path)}")
+    return measurements
 
 
 def _metrics(options: ScoreOptions, entries: Sequence[Entry], generation: dict[str, Any]) -> CachedMetrics:
@@ -116,19 +129,36 @@ def _check_output(output: Path) -> None:
 
 def _write(output: Path, rows: Iterable[dict[str, Any]], summary: dict[str, Any], report: str) -> None:
     """No file is replaced until all three are written, so a full disk leaves the earlier results whole."""
-    with atomic(output / ROWS) as rows_file, atomic(output / REPORT) as report_file:
+    with uninterrupted(), atomic(output / ROWS) as rows_file, atomic(output / REPORT) as report_file:
         with rows_file.open("w", encoding="utf-8", newline="\n") as lines:
             lines.writelines(json.dumps(row, ensure_ascii=False, allow_nan=False) + "\n" for row in rows)
         report_file.write_text(report, encoding="utf-8")
         write_json(output / SUMMARY.file, summary)
 
 
-def _render_report(results: Results, summary: dict[str, Any]) -> str:
+def _gallery(results: Results, cache: Cache) -> dict[str, Any]:
+    rows, options = results.rows, results.options
+    order = sorted(
+        range(len(rows)), key=lambda at: (1, *severity(rows[at])) if not rows[at]["error"] else (0,), reverse=True
+    )
+    places = {index: place for place, index in enumerate(order)}
+
+    def described(index: int) -> dict[str, Any]:
+        row, measurement = results.full_row(index), results.measurements[index]
+        matches = [*results.matches(index), *matches_within(row, index)]
+        matches = [each._replace(other_picture=places[each.other_picture]) for each in matches]
+        copy = [f"It is a copy of {row['copy_of']}."] * bool(row["copy_of"])
+        kinds, text = faults_of(row) + ["Copy"] * len(copy), " ".join(row["reasons"] + copy)
+        return tile(row, measurement.values.get("look"), kinds, text, matches)
+
+    chunks = write_thumbnails(options.output, (thumbnail_of(results.measurements[index], cache) for index in order))
+    return gallery_data(list(map(described, order)), chunks, public_way(options.folder, options.output))
+
+
+def _render_report(results: Results, summary: dict[str, Any], gallery: dict[str, Any]) -> str:
     rows, folder = results.rows, results.options.folder
-    measured = {row["file"]: index for index, row in enumerate(rows) if not row["error"]}
-    worst = heapq.nlargest(MOST_TILES, measured, key=lambda file: severity(rows[measured[file]]))
-    # Reading these few again keeps thumbnails of all the rest out of memory.
-    shown = make_thumbnails(folder, summary, lambda file: results.full_row(measured[file]), worst, REPEATED_IDENTITIES)
+    measured = {row["file"]: index for index, row in enumerate(rows)}
+    shown = make_thumbnails(folder, summary, lambda file: results.full_row(measured[file]), (), REPEATED_IDENTITIES)
     no_head_count = set(summary["without_head_count"])
     troubles = [(row["file"], row["error"]) for row in rows if row["error"]]
     troubles += [(file, "No prompt names it.") for file in summary["unlisted"]]
@@ -146,7 +176,7 @@ def _render_report(results: Results, summary: dict[str, Any]) -> str:
         notices=[MINIATURE_CAVEAT] * summary["miniature"],
         chart=by_people_chart([summary], list(summary["intervals"])),
         repeated=shown.repeated,
-        tiles=shown.tiles,
+        gallery=gallery,
         troubles=troubles,
         most_listed=wording.MOST_LISTED,
         least_judged_width=LEAST_JUDGED_WIDTH,

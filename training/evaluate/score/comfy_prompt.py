@@ -1,4 +1,4 @@
-"""The positive prompt of a ComfyUI image, from the graph that ComfyUI saves inside its PNGs.
+"""The positive prompt of a ComfyUI image, from the graph that ComfyUI saves inside it.
 
 The graph maps a node's id to its `class_type` and `inputs`. An input is a value, or a link: [id, output slot].
 """
@@ -6,21 +6,23 @@ The graph maps a node's id to its `class_type` and `inputs`. An input is a value
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from PIL import Image
-
 from disco_core.errors import DiscoError
-from disco_core.headcount import LONGEST_PROMPT
+from disco_core.headcount import LONGEST_PROMPT, people_in
 from training.common.paths import printable
 
 LARGEST_GRAPH = 16 << 20
+EDITED = "It is an edit of another picture, so its prompt need not describe everyone in it."
 
+_LOADER = re.compile(r"load.?image|image.?load", re.I)
+_PIXELS = re.compile(r"images?_?\d*|pixels|samples|latent(_image)?|guider|destination|source")
 _CONDITIONING = re.compile(r"positive|cond(itioning)?(_?\d+|_to|_from)?")
 _ENCODER_TEXTS = ("text", "text_g", "text_l", "clip_l", "clip_g", "t5xxl", "llama", "prompt", "user_prompt")
-_TEXT_CONSTANTS = ("PrimitiveString", "PrimitiveStringMultiline")
+_TEXT_PASSERS = {"PrimitiveString": "value", "PrimitiveStringMultiline": "value", "PreviewAny": "source"}
 _MOST_TEXT_NODES = 100
+_END_OF_PREAMBLE = "<Prompt Start>"  # of Lumina's system prompt
 
 
 class Link(NamedTuple):
@@ -37,32 +39,44 @@ class Node(NamedTuple):
 Graph = dict[str, Node]
 
 
-def prompt_in_picture(path: Path) -> str | None:
-    """None if the file holds no graph. Raises DiscoError, saying why, unless the graph has one plain answer."""
-    try:
-        with Image.open(path, formats=["PNG"]) as picture:
-            metadata = picture.info.get("prompt")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return None  # if it cannot be decoded either, measuring will say so
-    return None if metadata is None else positive_prompt(metadata, path.name)
-
-
 def positive_prompt(metadata: str, file_name: str) -> str:
+    """Raise DiscoError, saying why, unless the graph has one plain answer."""
     graph = _parse(metadata)
-    makers = _walk(graph, _savers(graph, file_name), _picture_inputs)
-    conditionings = [link for maker in makers for link in _positive_inputs(graph[maker.node])]
-    ends = [
-        link.node for link in _walk(graph, conditionings, _passed_on) if not _passed_on(graph[link.node], link.slot)
-    ]
-    texts = {text: node for node in ends for text in _encoded_texts(graph, node) if text}
+    savers = _savers(graph, file_name)
+    if any(_LOADER.search(graph[link.node].kind) for link in _walk(graph, savers, _pixel_inputs)):
+        raise DiscoError(EDITED)
+    # A detailer's prompt describes one face, and not the image.
+    makers = [link.node for link in _walk(graph, savers, _picture_inputs) if "Detailer" not in graph[link.node].kind]
+    passes = [_texts_of(graph, maker) for maker in makers]
+    texts = {text: node for own in passes for text, node in own.items()}
     if not texts:
         raise DiscoError("Its ComfyUI graph has no positive prompt.")
-    if len(texts) > 1:
-        found = "; ".join(f'"{text:.40}" in node {node:.20}' for text, node in list(texts.items())[:3])
-        raise DiscoError(
-            f"Its ComfyUI graph has {len(texts)} positive prompts that may have made it: {printable(found)}."
-        )
-    return printable(next(iter(texts)))
+    # Within one pass, prompts from several nodes may each describe a part of the image.
+    if all(len(set(own.values())) <= 1 for own in passes) and (text := _speaking_for_all(texts)):
+        return printable(text)
+    found = "; ".join(f'"{text:.40}" in node {node:.20}' for text, node in list(texts.items())[:3])
+    raise DiscoError(f"Its ComfyUI graph has {len(texts)} positive prompts that may have made it: {printable(found)}.")
+
+
+def _texts_of(graph: Graph, maker: str) -> dict[str, str]:
+    """Return the texts of a sampler or guider, each with the node that encoded it."""
+    links = _walk(graph, _positive_inputs(graph[maker]), _passed_on)
+    ends = [link.node for link in links if not _passed_on(graph[link.node], link.slot)]
+    return {text: node for node in ends for text in _encoded_texts(graph, node) if text}
+
+
+def _speaking_for_all(texts: dict[str, str]) -> str | None:
+    """Return the longest text with a head count, if each other one asks for as many people or adds nobody."""
+
+    def count(text: str) -> int | None:
+        with suppress(DiscoError):
+            return people_in(text)
+        return None
+
+    main = max(texts, key=lambda text: (bool(count(text)), len(text)))
+    if not (people := count(main)):
+        return main if len(set(texts.values())) == 1 else None
+    return main if all((count(text) or count(f"{main}. {text}")) == people for text in texts) else None
 
 
 def _parse(metadata: str) -> Graph:
@@ -108,7 +122,14 @@ def _picture_inputs(node: Node, slot: int) -> list[Link]:
 
 
 def _positive_inputs(node: Node) -> list[Link]:
-    return [link for field, link in node.links.items() if _CONDITIONING.fullmatch(field)]
+    negative = node.links.get("negative")  # a guider with two conditions may be given it as one of them
+    return [link for field, link in node.links.items() if _CONDITIONING.fullmatch(field) and link != negative]
+
+
+def _pixel_inputs(node: Node, slot: int) -> list[Link]:
+    """The ways by which a loaded image's people can reach the result. A ControlNet's hint only guides it."""
+    carried = [link for field, link in node.links.items() if _PIXELS.fullmatch(field) and "ControlNet" not in node.kind]
+    return carried + _positive_inputs(node)
 
 
 def _passed_on(node: Node, slot: int) -> list[Link]:
@@ -124,17 +145,19 @@ def _encoded_texts(graph: Graph, name: str) -> Iterator[str]:
     if node.kind != "ConditioningZeroOut" and not (fields and "clip" in node.links):
         raise _unreadable(graph, name)
     for field in fields:
-        yield _text(graph, name, field, budget=iter(range(_MOST_TEXT_NODES))).strip()
+        yield _text(graph, name, field, budget=iter(range(_MOST_TEXT_NODES))).split(_END_OF_PREAMBLE)[-1].strip()
 
 
 def _text(graph: Graph, name: str, field: str, budget: Iterator[int]) -> str:
-    """A text input: typed in, or put together by ComfyUI's own constants and concatenations."""
+    """A text input: typed in, or put together by ComfyUI's own constants, switches and concatenations."""
     node = graph[name]
     text = node.values.get(field)
     if field in node.links and next(budget, None) is not None:
         name = node.links[field].node
-        if graph[name].kind in _TEXT_CONSTANTS:
-            text = _text(graph, name, "value", budget)
+        if graph[name].kind in _TEXT_PASSERS:
+            text = _text(graph, name, _TEXT_PASSERS[graph[name].kind], budget)
+        elif graph[name].kind == "ComfySwitchNode" and isinstance(switch := _switch(graph, graph[name]), bool):
+            text = _text(graph, name, "on_true" if switch else "on_false", budget)
         elif graph[name].kind == "StringConcatenate":
             text = "".join(_text(graph, name, part, budget) for part in ("string_a", "delimiter", "string_b"))
     if not isinstance(text, str):
@@ -142,6 +165,11 @@ def _text(graph: Graph, name: str, field: str, budget: Iterator[int]) -> str:
     if len(text) > LONGEST_PROMPT:
         raise DiscoError(f"Its prompt is longer than the limit of {LONGEST_PROMPT:,} characters.")
     return text
+
+
+def _switch(graph: Graph, node: Node) -> Any:
+    source = graph[node.links["switch"].node] if "switch" in node.links else None
+    return source.values.get("value") if source and source.kind == "PrimitiveBoolean" else node.values.get("switch")
 
 
 def _unreadable(graph: Graph, name: str) -> DiscoError:

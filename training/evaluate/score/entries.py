@@ -11,14 +11,14 @@ from typing import Any
 
 from disco_core.errors import DiscoError
 from disco_core.headcount import HeadCount, read_head_count
-from training.common.paths import printable
+from training.common.paths import original, printable
 from training.prompts import Prompt, read_prompts
 
 from ..geneval2 import IMAGE_PATHS
 from ..options import ScoreOptions
 from ..records import PROMPTS
 from ..testbench import read_testbench
-from .comfy_prompt import prompt_in_picture
+from .captions import METADATA_FILES, Caption, own_prompt, read_metadata
 
 _ADD_FILES = 'Give each prompt a "file", or name the pictures 0.png, 1.png and so on, in one folder.'
 
@@ -44,7 +44,11 @@ class Entry:
 
     def without_path(self, error: Exception) -> str:
         """Return an error's text with the image's name in place of its path, since reports get shared."""
-        return printable(str(error).replace(str(self.path), self.file).replace(repr(str(self.path)), self.file))
+        assert self.path
+        text = str(error).replace(repr(str(self.path)), self.file).replace(str(self.path), self.file)
+        return printable(
+            text.replace(str(self.path.with_suffix("")), str(Path(self.file).with_suffix("")))
+        )  # a caption
 
 
 def list_entries(options: ScoreOptions, pictures: dict[str, Path], generation: dict[str, Any] | None) -> list[Entry]:
@@ -59,16 +63,30 @@ def list_entries(options: ScoreOptions, pictures: dict[str, Path], generation: d
     if options.prompts or generation:
         entries = match_prompts(options.folder, pictures, read_prompts(options.prompts or options.folder / PROMPTS))
     else:
-        entries = [_from_metadata(Entry(file, path), path, not options.people) for file, path in pictures.items()]
+        listed, counts = _listed_captions(options.folder, pictures), not options.people
+        entries = [_captioned(Entry(file, path), path, listed.get(file), counts) for file, path in pictures.items()]
     if not options.people:
         return entries
     people = None if options.people == "any" else options.people
     return [replace(entry, people=people, people_from="--people") for entry in entries]
 
 
-def _from_metadata(entry: Entry, path: Path, counts: bool) -> Entry:
+def _listed_captions(folder: Path, pictures: dict[str, Path]) -> dict[str, Caption]:
+    """Read the metadata files of the images' folders, and of those above them. The nearest one counts."""
+    listed: dict[str, Caption] = {}
+    for inner in sorted({parent for file in pictures for parent in Path(file).parents}):
+        for path in filter(Path.is_file, (folder / original(str(inner)) / name for name in METADATA_FILES)):
+            if captions := read_metadata(path):
+                named = [posixpath.join(inner.as_posix(), caption.file) for caption in captions]
+                listed |= dict(zip(_match_names(folder, list(pictures), named), captions, strict=True))
+    return listed
+
+
+def _captioned(entry: Entry, path: Path, listed: Caption | None, counts: bool) -> Entry:
     try:
-        entry = replace(entry, prompt=prompt_in_picture(path))
+        if listed and listed.people:
+            return replace(entry, prompt=listed.prompt, people=listed.people, people_from="the metadata")
+        entry = replace(entry, prompt=(listed and listed.prompt) or own_prompt(path))
         if not (entry.prompt and counts):
             return entry
         people, source = read_head_count(entry.prompt, "Give --people a number, or `any` to check no count.")

@@ -20,7 +20,7 @@ from training.common.cache import BufferedWriter, Cache, Key
 from .entries import Entry
 
 _DECODERS = 4
-_BATCH_PICTURES = 8
+_BATCH_PICTURES = 16
 _BATCH_PIXELS = 16 * 1024**2
 
 
@@ -71,6 +71,7 @@ class CachedMetric:
     dump: Callable[[Any], bytes] = lambda value: json.dumps(value).encode()
     load: Callable[[bytes], Any] = json.loads
     stale: Callable[[Any], bool] = lambda kept: False  # whether a value from the cache is to be measured again
+    held: Callable[[Any], Any] = lambda value: value  # the part of a value that stays in memory
 
 
 CachedMetrics = Mapping[str, CachedMetric]
@@ -95,6 +96,12 @@ def measure_all(entries: Iterable[Entry], metrics: CachedMetrics, cache: Cache) 
     return measurements
 
 
+def whole_value(measurement: Measurement, name: str, metric: CachedMetric, cache: Cache) -> Any:
+    """Read a value from the cache again, with the part that was not held. An image with an error has none."""
+    kept = None if measurement.error else cache.get(_key(measurement, name, metric))
+    return kept and metric.load(kept)
+
+
 def _key(measurement: Measurement, name: str, metric: CachedMetric) -> Key:
     settings = json.dumps([metric.model, metric.runtime, metric.question(measurement.entry)], sort_keys=True)
     return Key(str(measurement.sha256), name, hashlib.sha256(settings.encode()).hexdigest())
@@ -110,14 +117,14 @@ def _recall(entry: Entry, metrics: CachedMetrics, cache: Cache) -> Measurement:
     for name, metric in metrics.items():
         kept = cache.get(_key(measurement, name, metric))
         if kept is not None and not metric.stale(value := metric.load(kept)):
-            measurement.values[name] = value
+            measurement.values[name] = metric.held(value)
     return measurement
 
 
 def _apply(name: str, metric: CachedMetric, batch: Sequence[_Decoded], cache: BufferedWriter) -> None:
     measurements, pictures = zip(*batch, strict=True)
     try:
-        values = metric.measure(pictures, measurements)
+        values = list(metric.measure(pictures, measurements))
     except UnmeasurableImage as error:
         if len(batch) > 1:  # one by one, to find whose fault it is
             for item in batch:
@@ -126,8 +133,8 @@ def _apply(name: str, metric: CachedMetric, batch: Sequence[_Decoded], cache: Bu
             measurements[0].values, measurements[0].error = {}, f"{measurements[0].entry.file}: {error}"
         return
     for measurement, value in zip(measurements, values, strict=True):
-        measurement.values[name] = value
-    cache.put((_key(each, name, metric), metric.dump(each.values[name])) for each in measurements)
+        measurement.values[name] = metric.held(value)
+        cache.put([(_key(measurement, name, metric), metric.dump(value))])
 
 
 def _decode_ahead(measurements: Iterable[Measurement]) -> Iterator[_Decoded]:

@@ -1,49 +1,44 @@
 """Measurements as the rows of images.jsonl and the metrics of summary.json."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from disco_core.errors import DiscoError
 from disco_core.faces.thresholds import Thresholds
-from disco_core.metrics import METRIC_TITLES, image_row
-from disco_core.similarity import identities, linked, max_similarity, pair_similarities, pooled
-from disco_core.verdict import Outcome, Verdict, judge
+from disco_core.metrics import METRIC_TITLES
+from disco_core.similarity import merge_labels, pooled
+from disco_core.verdict import Outcome
 from training.common.intervals import Estimate
 
 from ..estimates import Row, estimate
 from ..options import ScoreOptions
+from .gallery import Match
 from .measure import Measurement
-from .spread import identities_added, match_links, most_repeated
+from .rows import drawing_row, figure_row
+from .spread import Linkage, Scan, identities_added
 
 REPEATED_IDENTITIES = 6
 REPEATED_EXAMPLES = 12
 
-_FIGURE_FIELDS = ("faces", "count_correct", "max_similarity", "duplicate", "lookalike", "too_small", "damaged")
-_DRAWING_FIELDS = ("boxes", "background", "damage", "alike", "same", "small", "closest")
-
 
 class Results:
-    """A scored folder. What is needed only to draw an image is made on demand, so that it is never all in memory."""
+    """A scored folder."""
 
     def __init__(self, measurements: Sequence[Measurement], options: ScoreOptions, thresholds: Thresholds) -> None:
-        if all(each.error for each in measurements):
-            cause = next(each.error for each in measurements if each.entry.path)
-            raise DiscoError(f"No picture could be read. {cause}")
         self.measurements, self.options, self.thresholds = measurements, options, thresholds
-        self.rows = [_figure_row(each, thresholds) for each in measurements]
+        self.rows = [figure_row(each, thresholds) for each in measurements]
         self.counted = [index for index, each in enumerate(measurements) if not (each.error and options.measured_only)]
         scored = {name for row in self.rows for name in row["quality"]}
         self.score_names = [
             name for name in next(each.values for each in measurements if not each.error) if name in scored
         ]
-        self._identify(self.counted, [self.rows[index] for index in self.counted])
+        self._compare_faces()
 
     def full_row(self, index: int) -> Row:
-        verdict, judged = _judged(self.measurements[index], self.thresholds), self.measurements[index].judged
-        drawing = _drawing(verdict) if verdict else dict.fromkeys(_DRAWING_FIELDS)
+        drawing, judged = drawing_row(self.measurements[index], self.thresholds), self.measurements[index].judged
         return self.rows[index] | drawing | {"unreadable_answers": sum(each.unreadable for each in judged.values())}
 
     def summary(self) -> dict[str, Any]:
@@ -58,6 +53,7 @@ class Results:
             "pictures": len(self.counted),
             "measured": len(measured),
             "verdicts": {each.value: sum(row["verdict"] == each.value for row in self.rows) for each in Outcome},
+            "copies": sum(bool(row["copy_of"]) for row in self.rows),
             "with_damage": sum(bool(row["damaged"]) for row in measured),
             "faces": sum(row["faces"] for row in measured),
             "with_duplicates": sum(row["duplicate"] for row in measured),
@@ -90,95 +86,87 @@ class Results:
         return {name: estimate(name, rows) for name in [*METRIC_TITLES, *self.score_names]}
 
     def _breakdown(self, field: str) -> list[dict[str, Any]]:
-        """Each part is scored as a set of its own, as in the paper, so its identities are clustered afresh."""
+        """Each part is scored as a set of its own, as in the paper, so its identities are its own too."""
         parts = defaultdict(list)
         for index in self.counted:
             parts[self.rows[index][field]].append(index)
         if list(parts) == [None]:
             return []
-        breakdown = []
+        identities, breakdown = self._identities(self._linkages[field]), []
         for value in sorted(parts, key=lambda value: value or np.inf) if field == "people" else parts:
-            rows = [dict(self.rows[index]) for index in parts[value]]
-            self._identify(parts[value], rows)
+            rows = [self.rows[index] | identities.get(index, {}) for index in parts[value]]
             breakdown.append({field: value, "pictures": len(rows), "intervals": self._figures(rows)})
         return breakdown
 
-    def _identify(self, indices: Iterable[int], rows: Sequence[Row]) -> None:
-        """Write into the rows who is who within this set of images."""
-        needs_people = any(row["people"] for row in rows)  # spread must not count people whom nobody asked for
-        members = [
-            (row, faces)
-            for index, row in zip(indices, rows, strict=True)
-            if (faces := self.measurements[index].faces) is not None and (row["people"] or not needs_people)
+    def _compare_faces(self) -> None:
+        """Write into the rows who is who, and which images are copies."""
+        measured = {index: each.faces for index, each in enumerate(self.measurements) if each.faces is not None}
+        embeddings, owners = pooled(list(measured.values()))
+        self._owners = np.array(list(measured))[owners]
+        self._starts = self._owners.searchsorted(range(len(self.rows) + 1))
+        self._linkages: dict[str, Linkage] = {}
+        alike: dict[bytes, Linkage] = {}
+        for field in ("everyone", "asked", "people", "tag"):
+            parts = self._parts(field)[self._owners]
+            self._linkages[field] = alike.setdefault(parts.tobytes(), Linkage(parts))
+        self._scan = Scan(embeddings, self._owners, self.thresholds.duplicate, list(alike.values()))
+        for index, found in self._identities(self._linkages["asked"]).items():
+            self.rows[index] |= found
+        self._name_copies()
+
+    def _parts(self, field: str) -> np.ndarray:
+        """Number the images by a field's value. Spread must not count people whom nobody asked for, so they get -1."""
+        needs_people = field != "everyone" and any(row["people"] for row in self.rows)
+        numbers: dict[Any, int] = {}
+        return np.array([
+            -1 if needs_people and not row["people"] else numbers.setdefault(row.get(field), len(numbers))
+            for row in self.rows
+        ])  # fmt: skip
+
+    def _identities(self, linkage: Linkage) -> dict[int, Row]:
+        """A face that is in no part takes the identity of one that it is linked to, or else a new one."""
+        inside, everyone = linkage.parts >= 0, self._linkages["everyone"].labels()
+        lent = len(inside) + np.arange(len(inside))
+        lent[everyone[inside]] = linkage.labels()[inside]
+        labels = np.unique(np.where(inside, linkage.labels(), lent[everyone]), return_inverse=True)[1].tolist()
+        added = identities_added(linkage.links(), self._owners, len(self.rows)).tolist()
+        return {
+            index: {"identities": labels[start:end], "identities_added": added[index] * inside[start:end].all().item()}
+            for index, (start, end) in enumerate(pairwise(self._starts))
+            if not self.rows[index]["error"]
+        }
+
+    def _name_copies(self) -> None:
+        looks = {index: each.values["look"] for index, each in enumerate(self.measurements) if "look" in each.values}
+        firsts: dict[bytes, int] = {}
+        links = [(index, firsts.setdefault(look.key, index)) for index, look in looks.items()]
+        near = {(index, match.other_picture) for index in looks for match in self.matches(index)}
+        links += [(index, other) for index, other in near if looks[index].is_copy_of(looks[other])]
+        labels = merge_labels(np.arange(len(self.rows)), [np.array(links, int).reshape(-1, 2).T])
+        for index, first in enumerate(np.unique(labels, return_index=True)[1][labels]):
+            self.rows[index]["copy_of"] = self.rows[first]["file"] if first != index else None
+
+    def matches(self, index: int) -> list[Match]:
+        """Return each face's closest duplicate in another image."""
+        own = slice(*self._starts[index : index + 2])
+        return [
+            Match(face, *self._place(other), float(similarity))
+            for face, (other, similarity) in enumerate(
+                zip(self._scan.nearest[own], self._scan.similarity[own], strict=True)
+            )
+            if other >= 0
         ]
-        embeddings, owners = pooled([faces for _, faces in members])
-        labels = identities(embeddings, self.thresholds.duplicate)
-        repeats = np.flatnonzero(np.bincount(labels)[labels] > 1).astype(np.int32)  # the others have no link to find
-        embeddings = embeddings[repeats]
-        links = repeats[match_links(embeddings, self.thresholds.duplicate)]
-        del embeddings  # a second copy of them all, and what follows needs as much again
-        added = identities_added(links, owners, len(members))
-        starts = owners.searchsorted(range(len(members)))
-        for (row, faces), start, own in zip(members, starts, added.tolist(), strict=True):
-            row.update(identities=labels[start : start + len(faces)].tolist(), identities_added=own)
+
+    def _place(self, face: int) -> tuple[int, int]:
+        """Return the face's image, and its number there."""
+        return int(self._owners[face]), int(face - self._starts[self._owners[face]])
 
     def _repeated(self) -> list[dict[str, Any]]:
-        measured = [(each.entry.file, each.faces) for each in self.measurements if each.faces is not None]
-        embeddings, owners = pooled([faces for _, faces in measured])
+        def examples(faces: np.ndarray) -> list[dict[str, Any]]:
+            shown = faces[np.linspace(0, len(faces) - 1, min(len(faces), REPEATED_EXAMPLES), dtype=int)]
+            return [{"file": self.rows[index]["file"], "face": face} for index, face in map(self._place, shown)]
+
         return [
-            {
-                "faces": len(faces),
-                "pictures": len(set(owners[faces])),
-                "examples": [
-                    {"file": measured[owners[face]][0], "face": int(face - owners.searchsorted(owners[face]))}
-                    for face in faces[np.linspace(0, len(faces) - 1, min(len(faces), REPEATED_EXAMPLES), dtype=int)]
-                ],
-            }
-            for faces in most_repeated(embeddings, self.thresholds.duplicate, REPEATED_IDENTITIES)
+            {"faces": len(faces), "pictures": len(set(self._owners[faces])), "examples": examples(faces)}
+            for faces in self._scan.most_repeated(REPEATED_IDENTITIES)
         ]
-
-
-def _judged(measurement: Measurement, thresholds: Thresholds) -> Verdict | None:
-    faces = measurement.faces
-    return None if faces is None else judge(faces, measurement.entry.asked, thresholds.lookalike, thresholds.duplicate)
-
-
-def _figure_row(measurement: Measurement, thresholds: Thresholds) -> Row:
-    entry, verdict = measurement.entry, _judged(measurement, thresholds)
-    row: Row = {"file": entry.file, "prompt": entry.prompt, "tag": entry.tag, "people": entry.people}
-    row |= {"people_from": entry.asked and entry.people_from, "passed": False}
-    row |= {"verdict": Outcome.UNJUDGED.value, "reasons": [measurement.error]}
-    row |= dict.fromkeys([*_FIGURE_FIELDS, "identities", "identities_added"])
-    if verdict:
-        faces = verdict.faces
-        outcome = Outcome.UNJUDGED if entry.needs_count and verdict.passed else verdict.outcome
-        row |= image_row(faces, entry.people, thresholds.duplicate) | {
-            "passed": outcome is Outcome.PASSED,
-            "verdict": outcome.value,
-            "reasons": verdict.reasons + [str(entry.doubt)] * entry.needs_count,
-            "faces": len(faces),
-            "max_similarity": max_similarity(faces),
-            "lookalike": bool(verdict.alike.any()),
-            "too_small": int(faces.too_small.sum()),
-            "damaged": np.flatnonzero(faces.damaged).tolist(),
-        }
-    return row | {
-        "quality": measurement.scores,
-        "sha256": measurement.sha256,
-        "doubt": entry.doubt,
-        "error": measurement.error,
-    }
-
-
-def _drawing(verdict: Verdict) -> Row:
-    faces, pairs = verdict.faces, np.transpose(np.triu_indices(len(verdict.faces), 1))
-    same = verdict.alike & (verdict.similarities >= verdict.thresholds.duplicate)
-    return {
-        "boxes": faces.boxes.round().astype(int).tolist(),
-        "background": faces.background.round().astype(int).tolist(),
-        "damage": faces.damage.astype(float).round(3).tolist(),
-        "alike": [members.tolist() for members in linked(verdict.alike)],
-        "same": [members.tolist() for members in linked(same)],
-        "small": np.flatnonzero(faces.too_small).tolist(),
-        "closest": pairs[pair_similarities(faces.embeddings).argmax()].tolist() if len(pairs) else [],
-    }

@@ -3,12 +3,82 @@
 from itertools import pairwise
 
 import numpy as np
+from tqdm import tqdm
 
-from disco_core.similarity import TILE, merge_labels, similarity_tiles
+from disco_core.similarity import matching_pairs, merge_labels, tile_count
 
 # A face with more matches than this lies in a crowd of them, which no single image holds together.
 MOST_LINKS = 16
 _LINKS_PER_JOIN = 1 << 16
+
+
+class Linkage:
+    """Single-linkage clusters, within each part of a set. Faces whose part is -1 join nothing."""
+
+    def __init__(self, parts: np.ndarray) -> None:
+        self.parts = parts
+        self._labels, self._pending = np.arange(len(parts)), np.empty((2, 0), int)
+        self._matches, self._counts = np.full((len(parts), MOST_LINKS), -1, np.int32), np.zeros(len(parts), int)
+
+    def add(self, first: np.ndarray, second: np.ndarray) -> None:
+        pairs = np.stack([first, second])[:, (self.parts[first] == self.parts[second]) & (self.parts[first] >= 0)]
+        ends = self._labels[pairs]
+        self._pending = np.hstack([self._pending, ends[:, ends[0] != ends[1]]])
+        if self._pending.shape[1] > _LINKS_PER_JOIN:
+            self.labels()
+        pairs = np.hstack([pairs, pairs[::-1]])
+        pairs = pairs[:, self._counts[pairs[0]] < MOST_LINKS]  # a face in a crowd soon has its fill
+        faces, others = pairs[:, np.lexsort(pairs[::-1])]
+        places = self._counts[faces] + np.arange(len(faces)) - faces.searchsorted(faces)
+        self._matches[faces[places < MOST_LINKS], places[places < MOST_LINKS]] = others[places < MOST_LINKS]
+        np.add.at(self._counts, faces, 1)
+
+    def labels(self) -> np.ndarray:
+        if self._pending.size:
+            self._labels, self._pending = merge_labels(self._labels, [self._pending]), self._pending[:, :0]
+        return self._labels
+
+    def links(self) -> np.ndarray:
+        """[2, links]: pairs of faces that match, with no more than MOST_LINKS from any one face."""
+        faces, places = np.nonzero(self._matches >= 0)
+        return np.stack([faces.astype(np.int32), self._matches[faces, places]])
+
+
+class Scan:
+    """All that needs every pair of faces, from one pass over their similarities."""
+
+    def __init__(self, embeddings: np.ndarray, owners: np.ndarray, threshold: float, linkages: list[Linkage]) -> None:
+        self.embeddings, self.threshold = embeddings, threshold
+        # Each face's closest match in another image, or -1.
+        self.nearest, self.similarity = np.full(len(owners), -1), np.zeros(len(owners), embeddings.dtype)
+        self._weights = np.zeros(len(owners))
+        tiles = tqdm(matching_pairs(embeddings, threshold), "Comparing", tile_count(len(owners)), delay=2)
+        for first, second, similarities in tiles:
+            for linkage in linkages:
+                linkage.add(first, second)
+            faces, others, both = np.append(first, second), np.append(second, first), np.tile(similarities, 2)
+            # Squaring favours a stock face over one that lies between two and barely matches both.
+            np.add.at(self._weights, faces, np.square(both, dtype=float))
+            apart = owners[faces] != owners[others]
+            np.maximum.at(self.similarity, faces[apart], both[apart])
+            is_nearest = apart & (both == self.similarity[faces])
+            self.nearest[faces[is_nearest]] = others[is_nearest]
+
+    def most_repeated(self, count: int) -> list[np.ndarray]:
+        """The faces with the most close matches, each followed by its matches from the closest down. None comes twice.
+
+        These are not the largest clusters: in a large set, chains of matches join several stock faces into one.
+        """
+        weights = self._weights.copy()
+        found: list[np.ndarray] = []
+        while len(found) < count and weights.any():
+            centre = weights.argmax()
+            similarities = self.embeddings @ self.embeddings[centre]
+            faces = np.flatnonzero((similarities >= self.threshold) & (weights > 0))
+            weights[faces] = weights[centre] = 0
+            if len(faces) > 1:
+                found.append(faces[np.argsort(-similarities[faces], kind="stable")])
+        return sorted(found, key=len, reverse=True)
 
 
 def identities_added(links: np.ndarray, owners: np.ndarray, pictures: int) -> np.ndarray:
@@ -18,55 +88,6 @@ def identities_added(links: np.ndarray, owners: np.ndarray, pictures: int) -> np
     """
     joins_without = _joins_without_each(links, owners.astype(np.int32)[links], pictures)
     return np.bincount(owners, minlength=pictures) - (_contract(links, links[:, :0])[0] - joins_without)
-
-
-def most_repeated(embeddings: np.ndarray, threshold: float, count: int) -> list[np.ndarray]:
-    """The faces with the most close matches, each followed by its matches from the closest down. None is used twice.
-
-    These are not the largest clusters: in a large set, chains of matches join several stock faces into one.
-    """
-    weights = _match_weights(embeddings, threshold)
-    found: list[np.ndarray] = []
-    while len(found) < count and weights.any():
-        centre = weights.argmax()
-        similarities = embeddings @ embeddings[centre]
-        faces = np.flatnonzero((similarities >= threshold) & (weights > 0))
-        weights[faces] = weights[centre] = 0
-        if len(faces) > 1:
-            found.append(faces[np.argsort(-similarities[faces], kind="stable")])
-    return sorted(found, key=len, reverse=True)
-
-
-def _match_weights(embeddings: np.ndarray, threshold: float) -> np.ndarray:
-    """The sum of the squares of each face's similarities to its matches.
-
-    Squaring favours a stock face over one that lies between two and barely matches both.
-    """
-    weights = np.zeros(len(embeddings))
-    for top, left, tile in similarity_tiles(embeddings):
-        if top == left:
-            tile = np.triu(tile, 1)
-        tile *= tile >= threshold
-        weights[top : top + TILE] += np.einsum("ij,ij->i", tile, tile)
-        weights[left : left + TILE] += np.einsum("ij,ij->j", tile, tile)
-    return weights
-
-
-def match_links(embeddings: np.ndarray, threshold: float) -> np.ndarray:
-    """[2, links]: pairs of faces that match, with no more than MOST_LINKS from any one face."""
-    matches, counts = np.full((len(embeddings), MOST_LINKS + 1), -1, np.int32), np.zeros(len(embeddings), int)
-    for left in range(0, len(embeddings), TILE):
-        wanting = np.flatnonzero(counts <= MOST_LINKS)  # a face in a crowd soon has its fill
-        for faces in np.split(wanting, range(TILE, len(wanting), TILE)):
-            tile = embeddings[faces] @ embeddings[left : left + TILE].T
-            rows, columns = np.divmod(np.flatnonzero(tile >= threshold), tile.shape[1])
-            places = counts[faces[rows]] + np.arange(len(rows)) - rows.searchsorted(rows)
-            fitting = places <= MOST_LINKS
-            matches[faces[rows[fitting]], places[fitting]] = left + columns[fitting]
-            counts[faces] += np.bincount(rows, minlength=len(faces))
-    faces = np.broadcast_to(np.arange(len(embeddings), dtype=np.int32)[:, None], matches.shape)
-    real = (matches >= 0) & (matches != faces)
-    return np.stack([faces[real], matches[real]])
 
 
 def _joins_without_each(links: np.ndarray, owners: np.ndarray, pictures: int) -> np.ndarray:

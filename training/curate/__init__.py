@@ -1,0 +1,1 @@
+"""`python -m training.curate`: from a folder of generations to a delivery in which nobody repeats."""
