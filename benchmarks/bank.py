@@ -30,7 +30,7 @@ class Settings:
     faces: int = 100_000
     rounds: int = 15
     people: Path | None = None
-    """A folder of portraits for each of several people, on which to check the model of chance."""
+    """Portraits on which to check the model of chance, in a folder for each person or named PERSON-N."""
     face_pack: str = str(ASSETS["FACE_PACK"])
 
 
@@ -76,11 +76,11 @@ def look_up(bank: Bank, held: Faces, faces: Faces, rounds: int) -> dict[str, Any
 
 
 def calibration(folder: Path, analyser: Analyser) -> dict[str, list[dict[str, Any]]]:
-    files = [file for file in sorted(folder.glob("*/*")) if file.suffix.lower() in PICTURE_SUFFIXES]
+    files = [file for file in sorted(folder.rglob("*")) if file.suffix.lower() in PICTURE_SUFFIXES]
     # In a wide border, so that a tight portrait is found as a face in a group would be.
     found = analyser([F.pad(read_picture(file), (0, 0, 200, 200, 200, 200), value=64) for file in files], "paper")
     embeddings = np.concatenate([faces.embeddings for faces in found if len(faces) == 1])
-    names = np.array([file.parent.name for file, faces in zip(files, found, strict=True) if len(faces) == 1])
+    names = np.array([_person(file, folder) for file, faces in zip(files, found, strict=True) if len(faces) == 1])
     pairs = np.triu_indices(len(names), 1)
     similarities, is_same = (embeddings @ embeddings.T)[pairs], (names[:, None] == names)[pairs]
     strangers, same = similarities[~is_same], similarities[is_same]
@@ -102,6 +102,10 @@ def calibration(folder: Path, analyser: Analyser) -> dict[str, list[dict[str, An
             for size in (10, 100, 1000, 10_000, 100_000)
         ],
     }
+
+
+def _person(file: Path, folder: Path) -> str:
+    return file.relative_to(folder).parts[0].partition("-")[0]
 
 
 def random_faces(rng: np.random.Generator, count: int) -> Faces:

@@ -105,7 +105,7 @@ def _measured_row(config: Config, prompt: Prompt, device: torch.device, tiny: bo
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
     # The second epoch has Adam's moments.
-    ratio_error = max(trainer.train_epoch(epoch).get("ratio_error", 0) for epoch in range(2))
+    ratio_error = [trainer.train_epoch(epoch).get("ratio_error") for epoch in range(2)][-1]
     generators = [torch.Generator()] * config.evaluation.micro_batch
     policy.decode(roll_out(policy, policy.encode([prompt]), generators, config.evaluation.size, steps=1).final)
     peak = torch.cuda.max_memory_allocated() if on_gpu else None
@@ -113,7 +113,7 @@ def _measured_row(config: Config, prompt: Prompt, device: torch.device, tiny: bo
         "preset": config.preset,
         "references": len(prompt.references),
         "quantised": bool(config.model.quantised),
-        "ratio_error": f"{ratio_error:.0e}",
+        "ratio_error": None if ratio_error is None else f"{ratio_error:.0e}",
         "counted_gb": counted / 1e9,
         "peak_gb": peak and peak / 1e9,
         "within_count": peak and peak <= counted,

@@ -18,6 +18,7 @@ from training.common.ranks import Ranks
 from training.config.parsing import parse
 from training.config.schema import Config
 from training.memory.tracing import trace
+from training.objectives.direct import Direct
 from training.objectives.grpo import advantages
 from training.policies import Policy
 from training.policies.adapter import Adapter
@@ -34,7 +35,7 @@ from training.trainer.learner import Learner
 from training.trainer.loop import Trainer
 
 PROMPT = Prompt("Four people", 4)
-NOBODY = Faces(np.empty((0, 4)), np.empty(0), np.empty((0, 5, 2)), np.empty((0, 1)), "none", "none")
+ONE_FACE = Faces(np.array([[0, 0, 32, 32]]), np.ones(1), np.zeros((1, 5, 2)), np.ones((1, 1)), "none", "none")
 
 
 class Brightness:
@@ -90,10 +91,10 @@ class Bench:
         checkpointing = self.policy.transformer.is_gradient_checkpointing
         config = replace(trainer.config, model=replace(trainer.config.model, gradient_checkpointing=checkpointing))
         passes = make_task(config).workload(config, self.policy, self.adapter).passes_per_image
-        return self.timed(recipe + variant, passes, lambda: trainer.train_epoch(0).get("ratio_error", 0))
+        return self.timed(recipe + variant, passes, lambda: trainer.train_epoch(0).get("ratio_error"))
 
-    def timed(self, name: str, passes: float, epoch: Callable[[], float]) -> dict[str, Any]:
-        """The second of two epochs. Each returns how far its ratio was from 1."""
+    def timed(self, name: str, passes: float, epoch: Callable[[], float | None]) -> dict[str, Any]:
+        """The second of two epochs. Each returns how far its ratio was from 1, if it has one."""
         on_gpu = self.device.type == "cuda"
         epoch()
         if on_gpu:
@@ -107,7 +108,7 @@ class Bench:
             "passes": passes,
             "seconds_per_picture": seconds,
             "tflops": passes * self.pass_flops / seconds / 1e12,
-            "ratio_error": f"{ratio_error:.0e}",
+            "ratio_error": None if ratio_error is None else f"{ratio_error:.0e}",
             "peak_gb": torch.cuda.max_memory_allocated() / 1e9 if on_gpu else None,
         }
 
@@ -164,8 +165,9 @@ class Bench:
 
 def bright_trainer(config: Config, policy: Policy, adapter: Adapter, weights: Tensor, prompt: Prompt) -> Trainer:
     ranks = Ranks()
-    scorer = GroupScorer(lambda images: [NOBODY] * len(images), Brightness(), config.reward)
-    objective = make_task(config).objective(policy, adapter)
+    scorer = GroupScorer(lambda images: [ONE_FACE] * len(images), Brightness(), replace(config.reward, grain_penalty=0))
+    if isinstance(objective := make_task(config).objective(policy, adapter), Direct):
+        objective.image_loss = lambda pixels, *_: -pixels.mean()  # through the decoder, as the faces' loss goes
     learner = Learner(adapter, weights, config.optimizer, ranks)
     source = FreshGroups(Sampler(config, policy, objective, scorer), Curriculum([prompt], config.prompts))
     return Trainer(config, ranks, source, objective, learner)

@@ -9,6 +9,8 @@ from tyro._docstrings import get_field_docstring
 
 from training.config.parsing import Command
 from training.critic import __main__ as critic
+from training.curate import bank
+from training.curate.options import CurateOptions
 from training.evaluate import __main__ as evaluate
 from training.export import Export
 from training.serve.__main__ import Serve
@@ -47,6 +49,7 @@ def options_of(cls):
 
 def test_every_options_help_is_a_whole_sentence():
     commands = [Command, Export, Serve, *evaluate.COMMANDS.values(), *critic.COMMANDS.values()]
+    commands += [CurateOptions, *bank.COMMANDS.values()]
     helps = dict(option for command in commands for option in options_of(command))
     assert len(helps) > 150
     assert {name for name, text in helps.items() if not text or len(text.split()) < 4 or text[-1] != "."} == set()

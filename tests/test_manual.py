@@ -39,6 +39,8 @@ SHORTENED = {
     "evaluate generate": "--pictures 4 --steps 2",
     "score pictures/": "",
     "evaluate score": f"--face-pack {FACE_PACK}",
+    "training.curate FOLDER": f"--face-pack {FACE_PACK}",
+    "bank match": f"--face-pack {FACE_PACK}",
     "critic label": "--prompts few.jsonl --references portraits --candidates 2 --test-share 0.4",
     "critic test": f"--face-pack {FACE_PACK} --quality none --no-untrained",
     "critic train": "--rank 2 --size 56 --precision float32",
@@ -95,7 +97,7 @@ def desk(tmp_path_factory):
 @pytest.mark.parametrize(
     "page",
     [
-        *("../README.md", "training.md", "evaluation.md", "comfyui.md", "known-characters.md"),
+        *("../README.md", "training.md", "evaluation.md", "datasets.md", "comfyui.md", "known-characters.md"),
         pytest.param("getting-started.md", marks=needs_taef2),
     ],
 )

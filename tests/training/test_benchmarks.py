@@ -23,8 +23,8 @@ def test_the_gpu_benchmark_has_a_tiny_mode_for_the_cpu():
     loops = {row["loop"]: row for row in found["training"]}
     passes = [loops[name]["passes"] for name in ("plain loop", "paper", "paper, checkpointed", "fast")]
     assert passes == [53, 53, 66, 17]
-    assert all(float(row["ratio_error"]) == 0 for row in found["training"])
-    assert [(row["quantised"], float(row["ratio_error"])) for row in found["memory"]] == [(True, 0)] * 3
+    assert all(row["ratio_error"] == (None if "fast" in name else "0e+00") for name, row in loops.items())
+    assert [(row["quantised"], row["ratio_error"]) for row in found["memory"]] == [(True, "0e+00"), *[(True, None)] * 2]
     assert found["gradient_cosine"] > 0.99
     assert float(found["faces"]["least_cosine_in_fp16"]) > 0.99
 

@@ -118,7 +118,7 @@ def fast(config: Config) -> Config:
     return replace(
         config,
         objective="direct",
-        epochs=104 if is_mini else 250 if is_for_clusters else 500,
+        epochs=140 if is_mini else 250 if is_for_clusters else 500,
         prompts=replace(config.prompts, curriculum_epochs=0),
         sampling=replace(config.sampling, groups=groups, group_size=6, steps=steps),
         faces=FaceConfig(scoring_pack(config.preset), "thorough"),
@@ -127,10 +127,11 @@ def fast(config: Config) -> Config:
         optimizer=OptimizerConfig(
             learning_rate=1e-3 if is_mini else 2e-4,
             warmup_share=0.02,
-            final_rate_share=0.3,
+            final_rate_share=0.1,
             updates=2 if is_mini else 1,
+            ema=0.95,
         ),
-        evaluation=replace(config.evaluation, every=52 if is_mini else 100, test_pictures=240),
+        evaluation=replace(config.evaluation, every=70 if is_mini else 100, test_pictures=240),
     )
 
 

@@ -195,7 +195,7 @@ class DirectConfig:
     """This many of an image's denoising steps are trained, spread over its schedule."""
     damage_weight: NonNegative = 0.075
     """The weight of the faces' damage in the gradient, beside the reward's intra and group weights."""
-    kl_weight: NonNegative = 0.4
+    kl_weight: NonNegative = 0.3
     """The weight of the squared distance from the base model's velocity."""
     reference_share: Annotated[float, Gt(0), Le(1)] = 0.25
     """The base model runs on this share of the trained steps, whose KL term is weighted up to match."""
