@@ -39,6 +39,11 @@ class Held(NamedTuple):
     def id(self) -> str:
         return self.key.hex()[:12]
 
+    @property
+    def file(self) -> str:
+        """Its name without the delivery's folder."""
+        return self.name.partition("/")[2]
+
     def __str__(self) -> str:
         return f"{self.id} ({', '.join(filter(None, [self.name, self.added]))})"
 

@@ -7,7 +7,6 @@ from PIL import ExifTags, Image
 from PIL.PngImagePlugin import PngInfo
 from support.assets import INPUTS
 
-from disco_core.errors import DiscoError
 from training.common.paths import find_pictures
 from training.evaluate.options import ScoreOptions
 from training.evaluate.score.entries import list_entries
@@ -42,6 +41,8 @@ def save(path, parameters):
         (json.dumps({"sui_image_params": {"prompt": PROMPT}}), PROMPT),
         (f"Negative prompt: five men\n{SETTINGS}", None),
         (f"{PROMPT}\n{SETTINGS}, Mask blur: 4", None),
+        (f"{PROMPT}\n{SETTINGS}, Denoising strength: 0.5", None),
+        (f"{PROMPT}\n{SETTINGS}, Denoising strength: 0.5, Hires upscale: 2", PROMPT),
         ("Two men, says a camera", None),
     ],
 )
@@ -57,7 +58,8 @@ def test_a1111s_parameters(tmp_path, suffix, parameters, prompt):
         ("in/a.txt", f"\ufeff{PROMPT}\r\n"),
         ("in/a.png.TXT", f"{PROMPT}\nNegative prompt: two men\n{SETTINGS}"),
         ("in/metadata.jsonl", json.dumps({"file_name": "a.png", "text": PROMPT}) + "\r\n\r\n"),
-        ("metadata.jsonl", json.dumps({"file_name": "./in/a.png", "caption": PROMPT, "score": 3})),
+        ("metadata.jsonl", json.dumps({"file_name": "./in/a.png", "caption": [PROMPT, "Six men"], "score": 3})),
+        ("in/metadata.csv", f'file_name,text\na.png,"{PROMPT}"\na.png,Six men\n'),
         ("metadata.csv", f'\ufeffFile Name;Prompt;\r\nin\\A.PNG;"{PROMPT}";\r\ngone.png;A crowd;\r\n'),
     ],
 )
@@ -75,8 +77,16 @@ def test_what_cannot_be_read_is_named_without_its_path_and_another_programs_tabl
     (tmp_path / "metadata.csv").write_text("camera,lens\nA,B\n")
     assert entries_of(tmp_path)["a.png"].doubt == "a.txt, line 1: the text is not UTF-8. Save the file as UTF-8."
     (tmp_path / "metadata.csv").write_text("file_name,text\n,Two men\n")
-    with pytest.raises(DiscoError, match=r'line 2: "file_name" is missing'):
-        entries_of(tmp_path)
+    assert entries_of(tmp_path, people=2)["a.png"].doubt == 'metadata.csv, line 2: "file_name" is missing or empty.'
+
+
+def test_a_name_too_long_for_a_caption_and_a_little_endian_comment(tmp_path):
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.UserComment] = b"UNICODE\0" + f"{PROMPT}\n{SETTINGS}".encode(
+        "utf-16-le"
+    )
+    BLANK.save(tmp_path / f"{'a' * 250}.jpg", exif=exif)
+    assert [each.prompt for each in entries_of(tmp_path).values()] == [PROMPT]
 
 
 def test_a_prompt_files_file_name_column_names_the_images(tmp_path):

@@ -134,8 +134,8 @@ def test_a_bank_carries_faces_to_the_next_delivery_and_follows_the_review(draw, 
     assert curate("batch", "out", "--bank", "bank.sqlite") == first
     second = curate("next", "later", "--bank", "bank.sqlite")
     assert {file: row["matched"] for file, row in second.items()} == {
-        "again.png": "out/in/c.png",
-        "e.png": "out/b.png",
+        "again.png": "in/c.png",
+        "e.png": "b.png",
         "f.png": "",
     }
     decide(b=False, clones=True)
@@ -159,7 +159,7 @@ def test_a_full_disk_at_any_write_leaves_the_bank_behind_the_delivery_and_a_reru
 ):
     draw("batch", BATCH)
     expected, sync = curate("batch", "whole"), os.fsync
-    for room in range(10):
+    for room in range(9):
         shutil.rmtree("out", ignore_errors=True)
         Path("bank.sqlite").unlink(missing_ok=True)
         writes = iter(range(room))
@@ -171,7 +171,7 @@ def test_a_full_disk_at_any_write_leaves_the_bank_behind_the_delivery_and_a_reru
         monkeypatch.setattr(os, "fsync", full)
         with pytest.raises(OSError, match="No space"):
             curate("batch", "out", "--bank", "bank.sqlite")
-        assert all(Path(name).exists() for name in banked(capsys))
+        assert all(Path(name).exists() for name in banked(capsys)) and not Path("out/manifest.csv").exists()
         monkeypatch.setattr(os, "fsync", sync)
         assert curate("batch", "out", "--bank", "bank.sqlite") == expected and len(banked(capsys)) == 3
         assert files_in("out", "*.[pt][nx][gt]") == files_in("whole", "*.[pt][nx][gt]")
@@ -193,6 +193,43 @@ def test_nothing_of_the_users_is_overwritten(draw):
         with pytest.raises(DiscoError, match=cause):
             curate(*arguments)
     assert files_in("out") == before
+
+
+def test_a_rerun_stops_before_it_removes_an_edit_and_leaves_a_retouched_picture(draw):
+    draw("batch", BATCH)
+    curate()
+    Path("out/b.txt").write_text("My own caption")
+    Path("out/in/c.png").write_text("retouched")
+    curate()
+    before = files_in("out")
+    with pytest.raises(DiscoError, match="2 files that were edited"):
+        curate("batch", "out", "--people", "3")
+    assert files_in("out") == before and before["in/c.png"] == b"retouched"
+
+
+def test_a_rejection_takes_copies_along_and_repeats_kept_in_review_are_named(draw):
+    draw("batch", {"a.png": [0, 1], "twin.png": [0, 1], "b.png": [2, 3], "c.png": [3, 4]})
+    curate()
+    decide(a=False, b=True, c=True)
+    assert {file: (row["kept"], row["matched"]) for file, row in curate().items()} == {
+        "a.png": ("false", ""),
+        "b.png": ("true", "c.png"),
+        "c.png": ("true", "b.png"),
+        "twin.png": ("false", "a.png"),
+    }
+
+
+def test_a_later_delivery_takes_nothing_from_an_earlier_and_a_retouched_picture_replaces_itself(draw, capsys):
+    draw("first", {"a.png": [0, 1], "b.png": [2, 3]})
+    draw("batch", {"c.png": [1, 4]})
+    curate("first", "client", "--bank", "bank.sqlite")
+    assert "client" not in str(curate("batch", "out", "--bank", "bank.sqlite"))
+    decide(c=True)
+    curate("batch", "out", "--bank", "bank.sqlite")
+    draw("first", {"b.png": [2, 5]})
+    Path("client/b.png").unlink()
+    assert kept(curate("first", "client", "--bank", "bank.sqlite")) == {"a.png", "b.png"}
+    assert len(banked(capsys)) == 3
 
 
 def test_a_decision_on_the_page_reaches_the_next_run(draw, monkeypatch):

@@ -79,7 +79,7 @@ def test_the_gallery_has_every_picture_with_the_worst_first_and_their_matches(sc
         ("cloned.png", ["Look-alikes"], [[0, 0, 1, 1]]),
         ("miscounted.png", ["Wrong count"], [[0, 2, 1, 1]]),
         ("fine.png", ["Passed"], [[1, 1, 0, 1]]),
-        ("gone.png", ["Unreadable"], []),
+        ("gone.png", ["Not measured"], []),
     ]
 
 

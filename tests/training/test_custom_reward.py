@@ -51,7 +51,7 @@ def test_the_manuals_example_is_weighted_logged_and_charted(example, capsys):
     config, row = json.loads((folder / "config.json").read_text())["reward"], rows(folder)[1]
     built_in = sum(weight * row.get(f"reward/{term}", 0) for term, weight in config["weights"].items())
     assert row["reward"] == pytest.approx(built_in + config["custom"]["warmth"]["weight"] * row["reward/warmth"])
-    assert (folder / "report.html").read_text().count(">warmth<") == 4  # a figure, and a curve in three charts
+    assert (folder / "report.html").read_text().count("<!-- warmth -->") == 3  # the charts' legends
 
 
 @pytest.mark.slow
@@ -91,6 +91,7 @@ def test_a_server_is_given_the_very_faces_and_prompts(tmp_path):
         ("1 / 0", r'mine failed: ZeroDivisionError.*\n.*own\.py", line 1'),
         ("[float('nan')] * len(images)", "mine gave nan"),
         ("[1e308] * len(images)", r"mine gave 1e\+308"),
+        ("(each.boxes[0][0] for each in faces)", "mine failed: IndexError"),
         ("[1]", "mine must give 2 numbers"),
         ("images.float().mean()", "mine must give 2 numbers"),
         ("None", "mine must give 2 numbers"),

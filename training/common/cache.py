@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,9 +82,9 @@ def default_cache() -> Path:
 
 @contextmanager
 def open_cache(path: Path) -> Iterator[Cache]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.exists():
-        path.touch(mode=0o600)  # face embeddings are biometric data
+    with suppress(OSError):  # SQLite then says what is wrong
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600, exist_ok=False)  # face embeddings are biometric data
     try:
         with closing(sqlite3.connect(path, timeout=_PATIENCE_SECONDS)) as database:
             application, version, tables = database.execute(

@@ -50,6 +50,7 @@ class CustomFunction:
 
         with self.lock, torch.no_grad(), _naming_errors(f"The reward {self.name} failed"):
             given = self.function(torch.stack(images).cpu(), prompts, deepcopy(faces))
+            given = list(given) if isinstance(given, Iterator) else given  # a generator runs only now
         try:
             scores = [float(each) for each in given]
         except (TypeError, ValueError, RuntimeError):

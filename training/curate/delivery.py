@@ -5,12 +5,13 @@ manifest is written last, and so marks a whole delivery.
 """
 
 import csv
+import hashlib
 import io
 import re
 import secrets
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,59 +27,63 @@ RECORD = Record(".delivery.json", "disco-delivery", 1)
 MANIFEST = "manifest.csv"
 COLUMNS = ("file", "kept", "reason", "matched", "similarity", "faces", "people", "prompt", "sha256")
 
+Hashes = dict[str, str]  # the SHA-256 of each file, by its name
+
 
 class Delivery:
+    """It removes or replaces only what it wrote itself, and only while that is unchanged."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.folder = path, OutputFolder(path, RECORD.read)
         self.folder.check()
-        record = RECORD.read(path) or {"id": secrets.token_hex(4), "kept": {}, "leaving": {}}
+        record = RECORD.read(path) or {"id": secrets.token_hex(4), "pictures": {}, "captions": {}, "leaving": {}}
         self.id: str = record["id"]
-        # By each image's name: its `sha256`, its `prompt`, and the name of its `caption`.
-        self.kept: dict[str, dict[str, Any]] = record["kept"]
-        self._placed = self.kept | record["leaving"]
-        if outside := [
-            name for file, each in self._placed.items() for name in (file, each["caption"]) if _leads_out(name)
-        ]:
-            raise DiscoError(f"{path / RECORD.file} is damaged: {outside[0]} is not within the folder.")
+        self.pictures: Hashes = record["pictures"]
+        self._placed: Hashes = self.pictures | record["captions"] | record["leaving"]
+        if outside := next(filter(_leads_out, self._placed), None):
+            raise DiscoError(f"{path / RECORD.file} is damaged: {outside} is not within the folder.")
 
-    def check_nothing_is_lost(self, candidates: Sequence[Candidate]) -> None:
-        present = {each.row["sha256"] for each in candidates}
+    def check_nothing_is_lost(self, present: Collection[str]) -> None:
+        """`present` has the hashes of FOLDER's images."""
         if only_here := [
-            file for file, each in self.kept.items() if each["sha256"] not in present and self._at(file).exists()
+            file for file, hash in self.pictures.items() if hash not in present and self._at(file).exists()
         ]:
             raise DiscoError(
                 f"{self.path} holds {len(only_here):,} pictures that are not in FOLDER, such as {only_here[0]}. "
                 "Choose another --output, or delete them there."
             )
 
-    def write(self, candidates: Sequence[Candidate], about: dict[str, Any]) -> None:
-        chosen, kept = [each for each in candidates if each.kept], _described(candidates)
-        leaving = {file: each for file, each in self._placed.items() if kept.get(file) != each}
-        record = RECORD.header | {"id": self.id, **about, "kept": kept}
+    def place(self, candidates: Sequence[Candidate], about: dict[str, Any]) -> None:
+        kept, texts = {each.row["file"]: each for each in candidates if each.kept}, _captions(candidates)
+        pictures = {file: each.row["sha256"] for file, each in kept.items()}
+        captions = {file: hashlib.sha256(text.encode()).hexdigest() for file, text in texts.items()}
+        record = RECORD.header | {"id": self.id, **about, "pictures": pictures, "captions": captions}
+        leaving = self._leaving(pictures | captions)
         remove(self.path / MANIFEST)
         write_json(self.path / RECORD.file, record | {"leaving": leaving})
-        for leftover in [*self.path.rglob(f".*{PARTIAL_SUFFIX}")]:
-            remove(leftover)
-        for file, each in leaving.items():
-            remove(self._at(each["caption"]))
-            if file not in kept:
-                remove(self._at(file))
-        for each in chosen:
-            self._place(each, kept[each.row["file"]]["caption"])
+        for file in [*self.path.rglob(f".*{PARTIAL_SUFFIX}"), *map(self._at, leaving)]:
+            remove(file)
+        for file in (file for file in kept if not self._at(file).exists()):
+            with atomic(self._at(file)) as partial:
+                shutil.copyfile(str(kept[file].measurement.entry.path), partial)
+                if file_sha256(partial) != pictures[file]:
+                    raise DiscoError(f"{file} changed after it was measured. Run the same command again.")
+        for file in (file for file in texts if not self._at(file).exists()):
+            write_text(self._at(file), texts[file])
         write_json(self.path / RECORD.file, record | {"leaving": {}})
+
+    def finish(self, candidates: Sequence[Candidate]) -> None:
         write_text(self.path / MANIFEST, _manifest(candidates))
 
-    def _place(self, candidate: Candidate, caption: str) -> None:
-        """A caption that is there stays, since a user may have edited it."""
-        row, source = candidate.row, candidate.measurement.entry.path
-        assert source
-        if not (target := self._at(row["file"])).is_file() or file_sha256(target) != row["sha256"]:
-            with atomic(target) as partial:
-                shutil.copyfile(source, partial)
-                if file_sha256(partial) != row["sha256"]:
-                    raise DiscoError(f"{source} changed after it was measured. Run the same command again.")
-        if row["prompt"] and not self._at(caption).exists():
-            write_text(self._at(caption), row["prompt"] + "\n")
+    def _leaving(self, planned: Hashes) -> Hashes:
+        going = (file for file, hash in self._placed.items() if planned.get(file) != hash and self._at(file).exists())
+        found = {file: file_sha256(self._at(file)) for file in going}
+        if edited := [file for file, hash in found.items() if hash not in (self._placed[file], planned.get(file))]:
+            raise DiscoError(
+                f"This run would remove or replace {len(edited):,} files that were edited in {self.path}, such as "
+                f"{edited[0]}. Check the options, or move those files out."
+            )
+        return {file: hash for file, hash in found.items() if hash != planned.get(file)}
 
     def _at(self, name: str) -> Path:
         return self.path / original(name)
@@ -88,17 +93,14 @@ def _leads_out(name: str) -> bool:
     return bool(Path(name).anchor) or ".." in Path(name).parts or not Path(name).name
 
 
-def _described(candidates: Sequence[Candidate]) -> dict[str, dict[str, Any]]:
-    """Where a.png and a.jpg are both in the folder, their captions keep the images' suffixes."""
-    stems = Counter(_stem(each.row["file"]).casefold() for each in candidates)
+def _captions(candidates: Sequence[Candidate]) -> dict[str, str]:
+    """Where a.png and a.jpg are both kept, their captions' names keep the images' suffixes."""
+    prompts = {each.row["file"]: each.row["prompt"] for each in candidates if each.kept}
+    stems = Counter(_stem(file).casefold() for file in prompts)
     return {
-        file: {
-            "sha256": each.row["sha256"],
-            "prompt": each.row["prompt"],
-            "caption": (file if stems[_stem(file).casefold()] > 1 else _stem(file)) + ".txt",
-        }
-        for each in candidates
-        if each.kept and (file := each.row["file"])
+        f"{file if stems[_stem(file).casefold()] > 1 else _stem(file)}.txt": f"{prompt}\n"
+        for file, prompt in prompts.items()
+        if prompt
     }
 
 

@@ -1,6 +1,7 @@
 """The prompt that an image came with: in a dataset's metadata file, in a caption beside it, or in the file itself."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -38,7 +39,7 @@ class Caption(NamedTuple):
 
 def read_metadata(path: Path) -> list[Caption]:
     text = text_of(path, "metadata", LARGEST_FILE)
-    if "file_name" not in "_".join(text[:10_000].lower().split()):  # some other program's
+    if not re.search(r"\bfile[ _]name\b", text[:10_000], re.I):  # some other program's
         return []
     is_table = path.suffix.lower() == ".csv"
     return converted(
@@ -47,9 +48,9 @@ def read_metadata(path: Path) -> list[Caption]:
 
 
 def caption_file(picture: Path) -> Path | None:
-    """A name that keeps the image's suffix comes first, since it tells a.png from a.jpg."""
+    """A name that keeps the image's suffix comes first, as it tells a.png from a.jpg. It may be too long to exist."""
     names = (f"{stem}.{suffix}" for stem in (picture.name, picture.stem) for suffix in ("txt", "TXT"))
-    return next((file for name in names if (file := picture.with_name(name)).is_file()), None)
+    return next((file for name in names if os.path.isfile(file := picture.with_name(name))), None)  # noqa: PTH113
 
 
 def own_prompt(picture: Path) -> str | None:
@@ -70,7 +71,8 @@ def own_prompt(picture: Path) -> str | None:
 
 def _caption(row: object) -> Caption:
     fields = fields_of(row, '{"file_name": "0.png", "text": "Three friends on a pier"}')
-    prompt = next(filter(None, (optional_text(fields.get(name), name) for name in _TEXT_FIELDS)), None)
+    texts = [text for each in map(fields.get, _TEXT_FIELDS) for text in (each if isinstance(each, list) else [each])]
+    prompt = next(filter(None, (optional_text(text, "caption") for text in texts)), None)
     people = head_count(fields["people"]) if str(fields.get("people") or "").strip() else None
     return Caption(required_text(fields.get("file_name"), "file_name"), prompt, people)
 
@@ -87,7 +89,9 @@ def _embedded(picture: Path) -> tuple[str, str]:
         )
         comment = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.UserComment, "")
         if isinstance(comment, bytes):
-            comment = comment[8:].decode("utf-16-be" if comment.startswith(b"UNICODE") else "utf-8", "replace")
+            # Writers differ on UTF-16's byte order, and the settings line tells which it is.
+            texts = [comment[8:].decode(codec, "replace") for codec in ("utf-16-be", "utf-16-le", "utf-8")]
+            comment = next((text for text in texts if "Steps: " in text or '"prompt"' in text), "")
         return graph, str(comment)
     return "", ""
 
@@ -99,7 +103,7 @@ def _a1111_prompt(parameters: str) -> str | None:
         return optional_text(found.get("sui_image_params", found).get("prompt"), "prompt")
     if not (settings := _A1111_SETTINGS.search(parameters)):
         return None
-    if "Mask blur" in settings[0]:
+    if "Mask blur" in settings[0] or ("Denoising" in settings[0] and not re.search("Hires|First pass", settings[0])):
         raise DiscoError(EDITED)
     return optional_text(
         printable(re.split("^Negative prompt:", parameters[: settings.start()], flags=re.M)[0]), "prompt"

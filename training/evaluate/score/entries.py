@@ -71,18 +71,30 @@ def list_entries(options: ScoreOptions, pictures: dict[str, Path], generation: d
     return [replace(entry, people=people, people_from="--people") for entry in entries]
 
 
-def _listed_captions(folder: Path, pictures: dict[str, Path]) -> dict[str, Caption]:
-    """Read the metadata files of the images' folders, and of those above them. The nearest one counts."""
-    listed: dict[str, Caption] = {}
+def _listed_captions(folder: Path, pictures: dict[str, Path]) -> dict[str, Caption | DiscoError]:
+    """Read the metadata files of the images' folders, and of those above them. The nearest one counts.
+
+    A file that cannot be read leaves the images below it in doubt.
+    """
+    listed: dict[str, Caption | DiscoError] = {}
+    spellings = {_folded(file): file for file in pictures}
     for inner in sorted({parent for file in pictures for parent in Path(file).parents}):
-        for path in filter(Path.is_file, (folder / original(str(inner)) / name for name in METADATA_FILES)):
-            if captions := read_metadata(path):
-                named = [posixpath.join(inner.as_posix(), caption.file) for caption in captions]
-                listed |= dict(zip(_match_names(folder, list(pictures), named), captions, strict=True))
+        for name in (name for name in METADATA_FILES if (folder / original(str(inner)) / name).is_file()):
+            try:
+                captions = read_metadata(path := folder / original(str(inner)) / name)
+            except DiscoError as error:
+                doubt = DiscoError(str(error).splitlines()[0].replace(str(path), (inner / name).as_posix()))
+                listed |= {file: doubt for file in pictures if Path(file).is_relative_to(inner)}
+                continue
+            for caption in reversed(captions):  # of several for one image, the first counts
+                file = posixpath.normpath(posixpath.join(inner.as_posix(), caption.file))
+                listed[file if file in pictures else spellings.get(_folded(file), file)] = caption
     return listed
 
 
-def _captioned(entry: Entry, path: Path, listed: Caption | None, counts: bool) -> Entry:
+def _captioned(entry: Entry, path: Path, listed: Caption | DiscoError | None, counts: bool) -> Entry:
+    if isinstance(listed, DiscoError):
+        return replace(entry, doubt=printable(listed), needs_count=counts)
     try:
         if listed and listed.people:
             return replace(entry, prompt=listed.prompt, people=listed.people, people_from="the metadata")

@@ -57,7 +57,7 @@ def matches_within(row: Row, index: int) -> list[Match]:
 
 def faults_of(row: Row) -> list[str]:
     if row["error"]:
-        return ["Unreadable"]
+        return ["Not measured"]
     faults = {"Wrong count": row["count_correct"] is False, "Look-alikes": row["lookalike"], "Damaged": row["damaged"]}
     return [fault for fault, is_so in faults.items() if is_so and row["verdict"] == "Failed"] or [row["verdict"]]
 

@@ -16,7 +16,7 @@ pictures.forEach((picture, index) => Object.assign(picture, { index, links: [] }
 for (const picture of pictures) {
   for (const [face, at, other, similarity] of picture.matches) {
     picture.links.push([face, pictures[at], other, similarity]);
-    if (other >= 0) pictures[at].links.push([other, picture, face, similarity]);
+    if (other >= 0 && pictures[at] !== picture) pictures[at].links.push([other, picture, face, similarity]);
   }
 }
 
