@@ -93,8 +93,9 @@ class Analyser:
         with self._turn:
             engine = self._opened = self._opened or open_engine(self.pack, self.engine, self._device)[0]
             analyse = partial(self._analyse, engine, mode=mode, min_face_size=min_face_size)
-            # Only ONNX Runtime has threads of its own for a lone image.
-            if engine.device.type == "cpu" and (len(images) > 1 or self.engine != "torch"):
+            # On torch, a lone image needs all of its threads. insightface's detector cannot be shared.
+            is_spread = self.engine == "onnxruntime" or (self.engine == "torch" and len(images) > 1)
+            if is_spread and engine.device.type == "cpu":
                 return in_parallel(lambda image: analyse([to_rgb8(torch.as_tensor(image, device="cpu"))])[0], images)
             return [faces for chunk in _chunks(images, engine.device) for faces in analyse(chunk)]
 
