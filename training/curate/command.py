@@ -30,8 +30,8 @@ def curate(options: CurateOptions) -> None:
     faces = face_metric(options.face_pack or scoring_pack((generation or {}).get("preset")), options.scoring)
     thresholds, decisions = options.scoring.thresholds(faces.model["embedder"]), read_decisions(options)
     if options.bank and options.bank.exists():
-        with transaction(options.bank) as bank:  # before the long part
-            bind(bank, faces.model["embedder"])
+        with transaction(options.bank) as database:  # before the long part
+            bind(database, faces.model["embedder"])
     with Delivery(options.output).folder.lock("curating into"), open_cache(options.cache or default_cache()) as cache:
         delivery, measurements = Delivery(options.output), measure_folder(entries, {"faces": faces}, cache)
         measurements += [

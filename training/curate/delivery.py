@@ -61,8 +61,8 @@ class Delivery:
         leaving = self._leaving(pictures | captions)
         remove(self.path / MANIFEST)
         write_json(self.path / RECORD.file, record | {"leaving": leaving})
-        for file in [*self.path.rglob(f".*{PARTIAL_SUFFIX}"), *map(self._at, leaving)]:
-            remove(file)
+        for path in [*self.path.rglob(f".*{PARTIAL_SUFFIX}"), *map(self._at, leaving)]:
+            remove(path)
         for file in (file for file in kept if not self._at(file).exists()):
             with atomic(self._at(file)) as partial:
                 shutil.copyfile(str(kept[file].measurement.entry.path), partial)

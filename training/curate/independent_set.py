@@ -59,7 +59,8 @@ def _fewest_conflicts_first(conflicts: Conflicts, start: np.ndarray) -> np.ndarr
 def _with_swaps(conflicts: Conflicts, kept: np.ndarray, settled: np.ndarray) -> np.ndarray:
     """Give up an image wherever two others can then be kept (Andrade, Resende and Werneck, 2012)."""
     blockers, before = conflicts.counts(np.flatnonzero(kept)), -1
-    while before < (before := np.count_nonzero(kept)):
+    while kept.sum() > before:
+        before = int(kept.sum())
         for image in np.flatnonzero(kept & ~settled):
             freed = conflicts[image] & (blockers == 1)
             candidates = np.flatnonzero(freed)
