@@ -9,8 +9,6 @@ if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor
 
-    from .faces import Faces
-
 Aspect = Literal["prompt_following", "identity_consistency", "visual_quality"]
 ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
 MOST_CRITIC_REFERENCES = 8  # of a scene that a critic reads
@@ -22,7 +20,6 @@ class Scene(NamedTuple):
     picture: Tensor
     prompt: str
     references: Sequence[Tensor]  # one per character, in the prompt's order
-    faces: Faces | None = None  # where they have been measured
 
 
 class Review(NamedTuple):

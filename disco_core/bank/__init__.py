@@ -71,7 +71,7 @@ class Bank:
             closest, others = similarities.max(axis=1, initial=-1), len(keys) - len(own)
             threshold = threshold or automatic_threshold(others, faces.thresholds)
             used = np.flatnonzero(closest >= threshold).tolist()
-            matches = {face: listed(database, keys[similarities[face].argmax()])[0] for face in used}
+            matches = {face: _held(database, keys[similarities[face].argmax()]) for face in used}
             new = faces.embeddings[unknown & (remember == "all pictures" or (remember == "new pictures" and not used))]
             if len(new):
                 add(database, picture, new)
@@ -97,6 +97,12 @@ class Bank:
             self._keys.append(picture)
             self._last = number, stamp
         return self._embeddings[: len(self._keys)], self._keys
+
+
+def _held(database: sqlite3.Connection, key: bytes) -> Held:
+    if not (found := listed(database, key) if isinstance(key, bytes) else []):
+        raise sqlite3.DataError("its list of pictures is damaged")
+    return found[0]
 
 
 def _unpacked(number: int, stored: object, dimensions: int) -> np.ndarray:

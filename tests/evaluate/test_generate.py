@@ -136,7 +136,7 @@ def test_a_lora_for_another_model_is_refused_and_does_not_spoil_the_folder(tmp_p
     [
         ("--size 512", "only at 144"),
         ("--pictures 0", "greater than or equal to 1"),
-        ("--lora-alpha 2", "needs --lora"),
+        ("--lora-alpha 2", "need --lora"),
         ("--guidance nan", "guidance: it must be"),
     ],
 )

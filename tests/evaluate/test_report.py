@@ -16,6 +16,7 @@ from training.common.pages import render
 from training.evaluate.options import ScoreOptions
 from training.evaluate.score import score
 from training.evaluate.thumbnails import face_marks
+from training.session.stopping import exiting_on_signals
 
 pytestmark = pytest.mark.evaluation
 
@@ -97,10 +98,10 @@ def test_a_stop_while_the_files_are_swapped_leaves_them_all_new(scored, monkeypa
     def stopped(partial, target):
         replace(partial, target)
         if target.name == "summary.json":
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGTERM)
 
     monkeypatch.setattr(Path, "replace", stopped)
-    with pytest.raises(KeyboardInterrupt):
+    with exiting_on_signals(), pytest.raises(SystemExit):
         scored("run", [([0, 1], TWO), ([2, 3], TWO)])
     assert (
         summary_in(folder)["pictures"]

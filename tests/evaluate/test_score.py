@@ -56,7 +56,7 @@ def test_the_command_scores_a_folder(folder, tmp_path, capsys):
     assert rows["clones.png"]["alike"] == [[0, 2]] and rows["empty.png"]["max_similarity"] is None
     assert metrics(summary) == [50, 75, 100 * 6 / 12]
     assert summary["mode"] == "thorough" and "w600k_mbf" in summary["models"]["embedder"]
-    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<figure>") == 4
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count('"kinds":') == 4
 
 
 def test_without_a_head_count_only_unique_face_accuracy_is_given(folder, tmp_path):
@@ -103,7 +103,7 @@ def test_a_failed_write_leaves_the_output_folder_as_it_was(folder, tmp_path, mon
     monkeypatch.setattr(command, "write_json", disk_full)
     with pytest.raises(OSError, match="No space"):
         score(folder / "more", tmp_path, people=2)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before and len(before) == 5
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before and len(before) == 4
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,7 @@ def test_the_manuals_example_rises_as_written_and_keeps_the_people(example):
     assert after["reward/warmth"] > before["reward/warmth"] + 0.02 and after["passed"] > before["passed"]
 
 
+@pytest.mark.slow
 def test_two_ranks_and_a_server_train_the_same_lora(example):
     options = configured(example, "def own(images, prompts, faces): return [len(each) for each in faces]", weight=-1)
     alone = run(example / "alone", f"{options} --epochs 1")
@@ -71,6 +72,13 @@ def test_two_ranks_and_a_server_train_the_same_lora(example):
             assert "Executing" not in finish(two)
     assert rows(example / "two")[1]["reward/mine"] == rows(alone)[1]["reward/mine"] > 0
     torch.testing.assert_close(weights(example / "two"), weights(alone), atol=1e-4, rtol=0)
+
+
+def test_a_run_asks_its_server_and_does_not_execute_the_file(tmp_path):
+    configured(tmp_path, "def own(images, prompts, faces): return [7] * len(images)")
+    with serving(create_custom_app(load_custom("own", f"{tmp_path / 'own.py'}:own"))) as url:
+        options = configured(tmp_path, "1 / 0", servers=[url])
+        assert rows(run(tmp_path / "run", f"{options} --epochs 1"))[1]["reward/mine"] == 7
 
 
 def test_a_server_is_given_the_very_faces_and_prompts(tmp_path):

@@ -158,7 +158,7 @@ class Redness:
 @pytest.mark.parametrize(
     ("preset", "precision", "quantised"),
     [
-        ("flux2-klein", "fp32", True),
+        ("z-image-turbo", "fp32", True),
         *(pytest.param(*case, marks=pytest.mark.slow) for case in product(ONE_OF_EACH, ["bf16"], [False, True])),
     ],
 )

@@ -84,7 +84,7 @@ def test_klein_trains_on_them_from_the_command_line(file, tmp_path, tmp_path_fac
 
 
 def test_generate_passes_them_and_writes_no_path_of_this_machine(file, tmp_path, tmp_path_factory):
-    model = f"flux2-klein --source {source(tmp_path_factory, 'flux2-klein')} --size 32 --text-tokens 64"
+    model = f"flux2-klein --source {source(tmp_path_factory, 'flux2-klein')} --size 32 --text-tokens 128"
     pictures = generate(tmp_path / "drawn", f"{model} --prompts {file}")
     policy = loaded(tmp_path_factory, "flux2-klein", precision="bf16")
     expected = drawn(policy, resolve_paths(PROMPTS, file.parent), 0, 1, 2, size=32, steps=2)

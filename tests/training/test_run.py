@@ -288,6 +288,6 @@ def test_a_run_starts_from_an_existing_lora_of_any_lower_rank(finished):
 def test_a_starting_lora_that_does_not_fit_is_refused(finished, tmp_path):
     with pytest.raises(DiscoError, match=r"Pass --lora\.rank 16"):
         parts_of(f"--lora.start-from {finished / 'lora.safetensors'} --lora.rank 4")
-    save_lora({"proj_out": Factors(torch.ones(2, 128), torch.ones(64, 2))}, tmp_path / "other.safetensors")
+    save_lora({"proj_out": Factors(torch.ones(2, 128), torch.ones(32, 2))}, tmp_path / "other.safetensors")
     with pytest.raises(DiscoError, match="changes proj_out"):
         parts_of(f"--lora.start-from {tmp_path / 'other.safetensors'}")

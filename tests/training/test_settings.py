@@ -115,7 +115,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, name, text, cause):
         ("--sampling.size 512", "only at 144"),
         ("flux-dev --sampling.size 768x", "such as 512 or 768x512"),
         ("flux-dev --evaluation.size 0x512", "from 1 to 8,192"),
-        ("flux-dev --model.vae taef2", "is for mini-photo"),
+        ("mini --model.vae taef2", "only mini-photo"),
         ("mini-photo --faces.pack mini", "only the miniature"),
         ("flux-dev --faces.pack mini", "only the miniature"),
     ],

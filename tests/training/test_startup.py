@@ -61,7 +61,7 @@ def desk(tmp_path, monkeypatch):
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    save_lora({"proj_out": Factors(torch.ones(2, 128), torch.ones(64, 2))}, tmp_path / "other.safetensors")
+    save_lora({"proj_out": Factors(torch.ones(2, 128), torch.ones(32, 2))}, tmp_path / "other.safetensors")
 
 
 def refusals(options):

@@ -163,8 +163,6 @@ def _conflicts(config: Config) -> Iterator[str]:
     for name in config.reward.custom:
         if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name in asdict(config.reward.weights):
             yield f"A reward of your own needs a new name, of lower-case letters, digits and _, which {name!r} is not."
-    if config.reward.custom and config.objective == "adpo":
-        yield "ADPO ranks images by its three aspects, and cannot use a reward of your own. Choose another --recipe."
     if "wandb" in config.trackers and not find_spec("wandb"):
         yield "--trackers wandb needs the wandb package: pip install '.[wandb]'."
     yield from model_conflicts(config)

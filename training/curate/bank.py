@@ -19,7 +19,7 @@ class Show:
     """List the pictures whose faces the bank holds, with the newest first."""
 
     bank: Positional[Path]
-    """The bank's file."""
+    """The identity bank's own file."""
     thumbnails: Path | None = None
     """Also save each one's thumbnail in this folder, as ID.jpg."""
 
@@ -41,7 +41,7 @@ class Match:
     """Say which earlier picture each face of a picture matches. Nothing is added."""
 
     bank: Positional[Path]
-    """The bank's file."""
+    """The identity bank's own file."""
     picture: Positional[Path]
     """The picture to look up."""
     face_pack: str = DEFAULT_PACK
@@ -65,7 +65,7 @@ class Forget:
     """Erase one picture's faces from the bank."""
 
     bank: Positional[Path]
-    """The bank's file."""
+    """The identity bank's own file."""
     id: Positional[str]
     """The picture's id, which `show` and `match` print first."""
 
@@ -80,7 +80,7 @@ class Erase:
     """Erase everything that the bank holds, for good."""
 
     bank: Positional[Path]
-    """The bank's file."""
+    """The identity bank's own file."""
     yes: bool = False
     """Do not ask first."""
 

@@ -178,8 +178,7 @@ class RemoteCustom(_Client):
         super().__init__(servers, name, 600.0, patience, retries=0)
 
     def __call__(self, images: Images, prompts: Sequence[str], faces: Sequence[Faces]) -> np.ndarray:
-        scenes = zip(wire.scenes_of(list(images), prompts), faces, strict=True)
-        return self._score_all([scene._replace(faces=own) for scene, own in scenes])
+        return self._score_all(wire.with_faces(wire.scenes_of(list(images), prompts), faces))
 
 
 class RemoteCritic(_Client):

@@ -48,7 +48,7 @@ def create_app(scorer: QualityScorer, max_queue: int = MAX_QUEUE, weights: str |
 
 def create_custom_app(scorer: CustomFunction, max_queue: int = MAX_QUEUE) -> web.Application:
     def model(scenes: Sequence[Scene]) -> np.ndarray:
-        if len(faces := [scene.faces for scene in scenes if scene.faces is not None]) < len(scenes):
+        if len(faces := wire.faces_of(scenes)) < len(scenes):
             raise DiscoError(f"The reward {scorer.name} needs each picture's faces.")
         return scorer([scene.picture for scene in scenes], [scene.prompt for scene in scenes], faces)
 

@@ -9,7 +9,6 @@ For a user's own reward, `faces` names the embedder and the mode, and `faces/0`,
 import json
 import os
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,23 @@ TOKEN_VARIABLE = "DISCO_REWARD_TOKEN"
 MAX_BODY_BYTES = 64 << 20
 MAX_PICTURE_PIXELS = 4096 * 4096
 MAX_PICTURES = 64
+
+
+class MeasuredScene(Scene):
+    """What a user's own reward is asked about."""
+
+    faces: Faces
+
+
+def with_faces(scenes: Sequence[Scene], faces: Sequence[Faces]) -> list[Scene]:
+    measured = [MeasuredScene(*scene) for scene in scenes]
+    for scene, own in zip(measured, faces, strict=True):
+        scene.faces = own
+    return list(measured)
+
+
+def faces_of(scenes: Sequence[Scene]) -> list[Faces]:
+    return [scene.faces for scene in scenes if isinstance(scene, MeasuredScene)]
 
 
 def authorization() -> str | None:
@@ -71,7 +87,7 @@ def encode(scenes: Sequence[Scene]) -> bytes:
     arrays["prompts"] = _json_array([scene.prompt for scene in scenes])
     if references:
         arrays["references"] = _json_array([[numbers[id(each)] for each in scene.references] for scene in scenes])
-    if faces := [scene.faces for scene in scenes if scene.faces is not None]:
+    if faces := faces_of(scenes):
         arrays["faces"] = _json_array([faces[0].embedder, faces[0].mode])
         arrays |= {f"faces/{index}": np.frombuffer(dump_faces(each), np.uint8) for index, each in enumerate(faces)}
     return save(arrays)
@@ -93,7 +109,7 @@ def decode(body: bytes) -> list[Scene]:
     pictures = [torch.from_numpy(array) for array in ordered]
     scenes = scenes_of(pictures, prompts) if numbers is None else _with_references(pictures, prompts, numbers)
     check_scenes(scenes)
-    return [scene._replace(faces=own) for scene, own in zip_longest(scenes, faces)]
+    return with_faces(scenes, faces) if faces else scenes
 
 
 def _pop_faces(arrays: dict[str, np.ndarray], count: int) -> list[Faces]:

@@ -52,6 +52,8 @@ class AdpoTask(Task):
         config, adpo = self.config, self.config.adpo
         if not adpo.aspects or len(set(adpo.aspects)) < len(adpo.aspects):
             raise DiscoError("--adpo.aspects needs at least one aspect, and each only once.")
+        if config.reward.custom:
+            raise DiscoError("ADPO ranks images by its three aspects, and cannot use a reward of your own.")
         if adpo.critic_servers and not adpo.critic:
             raise DiscoError("--adpo.critic-servers needs --adpo.critic, the critic that they must run.")
         if not adpo.critic and not (adpo.judge.model and config.quality.model):
