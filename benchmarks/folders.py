@@ -115,7 +115,7 @@ def curating(generated: Path, /, times: int = 10) -> None:
             (home / folder / "metadata.jsonl").write_text("\n".join(map(json.dumps, listed)))
             command = "-m", "training.curate", home / folder, "--face-pack", PACK, "--output", home / f"{folder}-out"
             first, again = (run(home, *command, cache=f"{cache}-{folder}") for _ in range(2))
-            print(first[3], end="")
+            print(first[3], end="", flush=True)
             print_table(
                 [{"pictures": len(listed), "wall": first[0], "cpu": first[1], "gb": first[2], "rerun_cpu": again[1]}]
             )
