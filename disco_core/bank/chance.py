@@ -1,8 +1,11 @@
 """How often a bank flags a stranger by chance, and how often it misses a clone, taking similarities as normal."""
 
+import math
+
 from ..faces.thresholds import ARCFACE, Thresholds
 
-ACCEPTED_RATE = 0.05
+LARGE_BANK = 4000
+RISE_PER_TENFOLD = 0.03
 MOST_RISE = 0.06  # any higher, and generated clones would get through
 
 
@@ -12,9 +15,8 @@ def chance_rate(threshold: float, size: int, embedder: Thresholds = ARCFACE) -> 
 
 
 def automatic_threshold(size: int, embedder: Thresholds = ARCFACE) -> float:
-    """The look-alike threshold, raised a little where chance matches would pass the accepted rate."""
-    rare = embedder.strangers.inv_cdf((1 - ACCEPTED_RATE) ** (1 / max(size, 1)))
-    return min(max(embedder.lookalike, rare), embedder.lookalike + MOST_RISE)
+    """The look-alike threshold, raised a little for a large bank, where nearly everyone would match by chance."""
+    return embedder.lookalike + min(RISE_PER_TENFOLD * math.log10(max(size / LARGE_BANK, 1)), MOST_RISE)
 
 
 def describe_rates(threshold: float, size: int, embedder: Thresholds) -> str:

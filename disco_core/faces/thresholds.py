@@ -9,7 +9,7 @@ import numpy as np
 class Thresholds(NamedTuple):
     lookalike: float  # what the verdict fails
     duplicate: float  # the same person, which is what the metrics count
-    strangers: NormalDist  # the similarity of two different people, as the identity bank assumes it
+    strangers: NormalDist  # the similarity of two different people, widened to fit its measured upper tail
     clones: NormalDist  # that of the closest pair in 12 generated images that have clones
 
     @property
@@ -24,7 +24,7 @@ class Thresholds(NamedTuple):
 
 # On the Face Research Lab London Set, about 1 pair of strangers in 3,000 reaches the look-alike threshold.
 # ArcFace's are measured on w600k_mbf, but for the 0.5, which is the DisCo paper's.
-ARCFACE = Thresholds(0.34, 0.5, NormalDist(0.025, 0.075), NormalDist(0.56, 0.058))
+ARCFACE = Thresholds(0.34, 0.5, NormalDist(0.025, 0.093), NormalDist(0.56, 0.058))
 SFACE = Thresholds(0.45, 0.57, NormalDist(0.135, 0.09), NormalDist(0.62, 0.074))
 
 _SFACE_WEIGHTS = "307ebff2"  # how `sampled_id` ends for the file of the pack opencv, whatever it is named

@@ -16,10 +16,10 @@ from support.assets import ROOT
 from support.measurements import faces_of
 
 from disco_core.bank import Bank, holdings, store
-from disco_core.bank.chance import ACCEPTED_RATE, automatic_threshold, chance_rate
+from disco_core.bank.chance import automatic_threshold, chance_rate
 from disco_core.bank.holdings import Held, picture_key
 from disco_core.errors import DiscoError
-from disco_core.faces.thresholds import ARCFACE
+from disco_core.faces.thresholds import ARCFACE, SFACE
 
 A, B, C = np.eye(3)
 
@@ -73,7 +73,7 @@ def test_look_ups_equal_the_plain_product_while_the_bank_grows(bank):
         lookup = bank.check(Held(bytes([at])), faces, "all pictures")
     earlier = np.concatenate([faces.embeddings for faces in pictures[:-1]])
     assert lookup.similarity == pytest.approx((pictures[-1].embeddings @ earlier.T).max(axis=1), abs=1e-6)
-    assert lookup.threshold == ARCFACE.lookalike and "3.7% of strangers" in lookup.rates
+    assert lookup.threshold == ARCFACE.lookalike and "62.8% of strangers" in lookup.rates
 
 
 def test_adding_leaves_the_rest_of_the_file_alone(bank):
@@ -193,9 +193,14 @@ def test_every_8_bit_value_keeps_its_key_through_floats():
 
 
 @given(st.integers(0, 10**7))
-def test_the_threshold_rises_just_enough_and_never_near_real_clones(faces):
+def test_the_threshold_rises_with_the_bank_and_never_near_real_clones(faces):
     assert ARCFACE.lookalike <= automatic_threshold(faces) <= automatic_threshold(2 * faces) < 0.41
-    assert chance_rate(automatic_threshold(faces), faces) <= ACCEPTED_RATE * 1.001 or faces > 100_000
+    assert (automatic_threshold(faces) > ARCFACE.lookalike) == (faces > 4000)
+
+
+@pytest.mark.parametrize("embedder", [ARCFACE, SFACE])
+def test_the_chance_rate_is_the_measured_one_at_the_look_alike_threshold(embedder):
+    assert chance_rate(embedder.lookalike, 1, embedder) == pytest.approx(1 / 3000, rel=0.35)
 
 
 def test_the_chance_rate_agrees_with_a_simulation():
