@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from torch import Tensor
 
 from .errors import DiscoError
+from .workers import in_parallel
 
 MAX_PIXELS = 8192 * 8192
 PICTURE_SUFFIXES = (
@@ -36,7 +37,7 @@ _UPRIGHT = {
 }
 # Overshoot from a decoder or a resize is clipped, but beyond this the values are on another scale.
 _FLOAT_RANGE = (-0.5, 2.0)
-_CPU_BAND_VALUES = 1 << 18  # per thread, so that the work stays in its cache and needs no fresh memory
+_CPU_BAND_VALUES = 1 << 18  # so that the work stays in the cache and needs no fresh memory
 
 
 def to_rgb8(image: Tensor) -> Tensor:
@@ -50,7 +51,8 @@ def to_rgb8(image: Tensor) -> Tensor:
         raise DiscoError(f"A picture must be [height, width, 1 to 4 channels], but this one is {list(image.shape)}.")
     _check_size(image.shape[1], image.shape[0], "The picture")
     if image.is_floating_point():
-        image = _quantise(image.detach())
+        # On a worker, which has one thread, so that a busy core does not stall each of its many small steps.
+        (image,) = (in_parallel if image.is_cpu else map)(_quantise, [image.detach()])
     elif image.dtype != torch.uint8:
         raise DiscoError(f"A picture must be uint8, or floats from 0 to 1, but this one is {image.dtype}.")
     if image.shape[2] in (2, 4):
@@ -115,7 +117,7 @@ def _in_srgb(picture: Image.Image, mode: str) -> Image.Image:
 
 def _quantise(image: Tensor) -> Tensor:
     result, extremes = torch.empty_like(image, dtype=torch.uint8, memory_format=torch.contiguous_format), []
-    rows = max(_CPU_BAND_VALUES * torch.get_num_threads() // image[0].numel(), 1) if image.is_cpu else len(image)
+    rows = max(_CPU_BAND_VALUES // image[0].numel(), 1) if image.is_cpu else len(image)
     for band, target in zip(image.split(rows), result.split(rows), strict=True):
         extremes += [band.amin(), band.amax()]
         target.copy_((band.float() * 255).round_().clamp_(0, 255).short())  # straight to bytes is not vectorised

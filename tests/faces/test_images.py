@@ -85,3 +85,16 @@ def test_size_is_refused_before_decoding(monkeypatch):
     header = stored(Image.effect_noise((64, 64), 50)).read(100)
     with pytest.raises(DiscoError, match=r"64 × 64.*limit"):
         read_picture(io.BytesIO(header))
+
+
+def test_floats_are_converted_on_one_thread_so_that_a_busy_core_stalls_nothing(monkeypatch):
+    seen, before = [], torch.get_num_threads()
+    monkeypatch.setattr(
+        "disco_core.images._quantise", lambda image: seen.append(torch.get_num_threads()) or image.byte()
+    )
+    torch.set_num_threads(2)
+    try:
+        to_rgb8(torch.zeros(4, 4, 3))
+    finally:
+        torch.set_num_threads(before)
+    assert seen == [1]
