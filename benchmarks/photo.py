@@ -51,10 +51,10 @@ Point = dict[str, float]  # the referee's metrics of a run, after some `minutes`
 class Settings:
     output: Path
     """The folder for the runs' figures and for sheet.jpg, which has a column for the base and for each method."""
-    seeds: tuple[int, ...] = (11, 12, 13)
-    """The methods were tuned on seeds below 10."""
+    seeds: tuple[int, ...] = (21, 22, 23)
+    """The methods were tuned on seeds below 20."""
     methods: tuple[str, ...] = tuple(METHODS)
-    minutes: float = 10
+    minutes: float = 9
     """A baseline trains for this much CPU time on one thread. `fast` trains to the end of its preset."""
     pictures: int = 240
     first_picture: int = 0
