@@ -15,6 +15,7 @@ from typing import Any
 
 PARTIAL_SUFFIX = ".partial"
 
+_CHUNK_BYTES = 2**18
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -63,9 +64,13 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def file_sha256(path: Path) -> str:
+def file_sha256(path: Path, followed_by: bytes = b"") -> str:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    digest.update(followed_by)
+    return digest.hexdigest()
 
 
 def write_text(target: Path, text: str) -> None:

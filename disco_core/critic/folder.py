@@ -1,6 +1,5 @@
 """A critic's folder: a card that describes it, and what it learnt. The base model is only named."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from ..aspects import ASPECTS, Aspect
 from ..chat import MODEL_FILES
 from ..errors import DiscoError
-from ..files import write_json
+from ..files import file_sha256, write_json
 from ..hub import model_folder
 
 VERSION = 1
@@ -67,12 +66,11 @@ def check_critic(folder: Path) -> str:
     """The critic's id, which changes with whatever changes its scores. No weights are loaded."""
     described = asdict(read_card(folder)) | {"base": None}  # where the base is kept changes nothing
     try:
-        with safe_open(folder / WEIGHTS, "numpy"), (folder / WEIGHTS).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
+        with safe_open(folder / WEIGHTS, "numpy"):
+            digest = file_sha256(folder / WEIGHTS, followed_by=json.dumps(described, sort_keys=True).encode())
     except (OSError, SafetensorError) as error:
         raise DiscoError(f"{folder / WEIGHTS} is missing or damaged: {error}") from error
-    digest.update(json.dumps(described, sort_keys=True).encode())
-    return f"critic@{digest.hexdigest()[:8]}"
+    return f"critic@{digest[:8]}"
 
 
 def base_source(folder: Path) -> str:

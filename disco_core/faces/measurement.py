@@ -5,7 +5,7 @@ Shapes: n main faces, b background faces, d embedding dimensions.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Faces:
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, which: np.ndarray | list[int] | slice) -> Self:
+    def __getitem__(self, which: np.ndarray | list[int] | slice) -> "Faces":
         return replace(
             self,
             boxes=self.boxes[which],

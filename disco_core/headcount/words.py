@@ -1,12 +1,12 @@
 """A prompt as a list of plain words, and the kinds of word that matter to a head count."""
 
 import re
-import tomllib
 from functools import lru_cache
-from pathlib import Path
 from types import SimpleNamespace
 
-_LEXICON = tomllib.loads(Path(__file__).with_name("lexicon.toml").read_text(encoding="utf-8"))
+from . import lexicon
+
+_LEXICON = {kind: words for kind, words in vars(lexicon).items() if not kind.startswith("_")}
 KINDS = SimpleNamespace(
     **{kind: frozenset(words.split()) for kind, words in _LEXICON.items() if isinstance(words, str)}
 )

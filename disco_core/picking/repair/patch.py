@@ -1,7 +1,6 @@
 """The part of an image in which one face is redrawn: cutting it out, and blending it back."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -25,7 +24,7 @@ class Patch:
     weight: Tensor  # [h, w]: 1 on the face, fading to exactly 0 around it and on every other face
 
     @classmethod
-    def around(cls, faces: Faces, index: int, picture: Tensor, is_whole: bool = False) -> Self:
+    def around(cls, faces: Faces, index: int, picture: Tensor, is_whole: bool = False) -> "Patch":
         """Return the patch of a square around the face, or of the whole image."""
         box = faces.boxes[index]
         side = max(picture.shape[:2]) if is_whole else CONTEXT * (box[2:] - box[:2]).max()

@@ -1,4 +1,4 @@
-# The words that head counts are read from. Nouns are singular, and take their plural by rule unless listed under [plurals].
+"""The words that head counts are read from. Nouns are singular, and take their plural by rule or from `plurals`."""
 
 # Nouns that are people wherever they stand. Others may only describe the next word, as in "a cowboy hat".
 plain = "boy gentleman girl guy lady man person woman"
@@ -254,42 +254,44 @@ snow-angel travel-guide vacuum-cleaner"""
 human_looks = """bald bearded burly elderly freckled gray-haired lanky middle-aged mustached petite silver-haired stocky
 teenage white-haired young"""
 
-[sets]
-couple = 2
-duo = 2
-pair = 2
-trio = 3
-quartet = 4
-quintet = 5
-sextet = 6
-septet = 7
-octet = 8
-twins = 2
-triplets = 3
-quadruplets = 4
-quintuplets = 5
-newlyweds = 2
+sets = {
+    "couple": 2,
+    "duo": 2,
+    "pair": 2,
+    "trio": 3,
+    "quartet": 4,
+    "quintet": 5,
+    "sextet": 6,
+    "septet": 7,
+    "octet": 8,
+    "twins": 2,
+    "triplets": 3,
+    "quadruplets": 4,
+    "quintuplets": 5,
+    "newlyweds": 2,
+}
 
-[plurals]
-people = "person"
-peoples = "person"
-ppl = "person"
-businesspeople = "businessperson"
-children = "child"
-grandchildren = "grandchild"
-schoolchildren = "schoolchild"
-dwarves = "dwarf"
-elves = "elf"
-thieves = "thief"
-wives = "wife"
-wolves = "wolf"
-passersby = "passerby"
-passers-by = "passer-by"
-bookshelves = "bookshelf"
-leaves = "leaf"
-shelves = "shelf"
-scarves = "scarf"
-knives = "knife"
-loaves = "loaf"
-feet = "foot"
-geese = "goose"
+plurals = {
+    "people": "person",
+    "peoples": "person",
+    "ppl": "person",
+    "businesspeople": "businessperson",
+    "children": "child",
+    "grandchildren": "grandchild",
+    "schoolchildren": "schoolchild",
+    "dwarves": "dwarf",
+    "elves": "elf",
+    "thieves": "thief",
+    "wives": "wife",
+    "wolves": "wolf",
+    "passersby": "passerby",
+    "passers-by": "passer-by",
+    "bookshelves": "bookshelf",
+    "leaves": "leaf",
+    "shelves": "shelf",
+    "scarves": "scarf",
+    "knives": "knife",
+    "loaves": "loaf",
+    "feet": "foot",
+    "geese": "goose",
+}
