@@ -13,7 +13,7 @@ from ..disco_core.images import as_pil
 from ..disco_core.picking.drawing import annotate, face_crops, face_mask, pixel_boxes
 from ..disco_core.verdict import judge
 from . import sockets
-from .face_model import FaceModel
+from .face_model import FaceModel, default_face_model
 
 _DRAWS = "disco_draws"  # a hidden input
 _DRAWN_OUTPUTS = (1, 2, 3)
@@ -56,14 +56,14 @@ class DisCoDetectFaces(io.ComfyNode):
     @classmethod
     def execute(
         cls,
-        face_model: FaceModel,
         image: torch.Tensor,
         mode: Mode,
         min_face_size: int,
         crop_size: int,
         lookalike_threshold: float,
+        face_model: FaceModel | None = None,
     ) -> io.NodeOutput:
-        found = face_model.measure(image, mode, min_face_size)
+        found = (face_model or default_face_model()).measure(image, mode, min_face_size)
         measured = sockets.FaceBatch(image, found)
         boxes = [_bounding_boxes(faces, (image.shape[2], image.shape[1])) for faces in found]
         if (cls.hidden.prompt or {}).get(cls.hidden.unique_id, {}).get("inputs", {}).get(_DRAWS) is False:

@@ -47,7 +47,7 @@ class DisCoDistinctPeople(io.ComfyNode):
                 ),
                 sockets.lookalike_input(advanced=True),
                 sockets.min_face_size_input(advanced=True),
-                sockets.FACE_MODEL.Input("face_model", optional=True, tooltip="Unwired, it is the pack buffalo_l."),
+                sockets.face_model_input(),
             ],
             outputs=[io.Model.Output("model", tooltip="For any sampler or guider.")],
             hidden=[io.Hidden.unique_id],

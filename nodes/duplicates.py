@@ -7,7 +7,7 @@ from ..disco_core.picking.segs import CROP_FACTOR, SurplusDetector, combined_mas
 from ..disco_core.verdict import Outcome, Verdict, judge
 from ..disco_core.wording import numbered
 from . import sockets
-from .face_model import FaceModel
+from .face_model import FaceModel, default_face_model
 from .panel import Page, panel
 from .reports import by_picture
 
@@ -56,13 +56,14 @@ class DisCoDuplicateDetector(io.ComfyNode):
     @classmethod
     def execute(
         cls,
-        face_model: FaceModel,
         lookalike_threshold: float,
         min_face_size: int,
         dilation: int,
         crop_factor: float,
         image: torch.Tensor | None = None,
+        face_model: FaceModel | None = None,
     ) -> io.NodeOutput:
+        face_model = face_model or default_face_model()
         detector = SurplusDetector(partial(face_model.measure, min_face_size=min_face_size), lookalike_threshold)
         if image is None:
             return io.NodeOutput(detector, *[sockets.needs_input("image")] * 5)

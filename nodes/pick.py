@@ -1,9 +1,11 @@
 from comfy_api.latest import io
+from torch import Tensor
 
 from ..disco_core.errors import DiscoError
 from ..disco_core.picking.ranking import ranking
 from ..disco_core.wording import listed
 from . import sockets
+from .face_model import FaceModel, default_face_model
 from .panel import Page, images_of, panel
 from .reports import by_picture
 from .sampling import Latent, latent_at
@@ -21,7 +23,9 @@ class DisCoPickBest(io.ComfyNode):
             is_input_list=True,
             is_output_node=True,
             inputs=[
-                sockets.faces_input(),
+                sockets.FACES.Input(
+                    "faces", optional=True, tooltip="In place of image: pictures that another DisCo node has measured."
+                ),
                 *sockets.headcount_inputs(),
                 io.Int.Input(
                     "keep", default=1, min=1, max=4096, tooltip="The most pictures to keep of those that pass."
@@ -35,6 +39,8 @@ class DisCoPickBest(io.ComfyNode):
                     force_input=True,
                     tooltip="One score per picture, as from HPS Score. It orders the pictures that pass.",
                 ),
+                io.Image.Input("image", optional=True, tooltip="The pictures: a batch, or a list of batches."),
+                sockets.face_model_input(),
             ],
             outputs=[
                 io.Image.Output("image", is_output_list=True, tooltip="The pictures kept, best first."),
@@ -50,7 +56,6 @@ class DisCoPickBest(io.ComfyNode):
     @classmethod
     def execute(
         cls,
-        faces: list[sockets.FaceBatch],
         people: list[int],
         prompt: list[str],
         keep: list[int],
@@ -58,7 +63,11 @@ class DisCoPickBest(io.ComfyNode):
         if_none_pass: list[str],
         latent: list[Latent] | None = None,
         quality: list[float] | None = None,
+        faces: list[sockets.FaceBatch] | None = None,
+        image: list[Tensor] | None = None,
+        face_model: list[FaceModel] | None = None,
     ) -> io.NodeOutput:
+        faces = _measured(faces, image, face_model)
         pictures, images = sockets.pictures_of(faces), images_of(faces)
         if not pictures:
             raise DiscoError("There is nothing to pick from: the batch holds no picture.")
@@ -87,6 +96,19 @@ class DisCoPickBest(io.ComfyNode):
             sockets.or_blocked([sockets.FaceBatch(images[at][None], [pictures[at]]) for at in kept]),
             ui=panel(map(Page, images, verdicts, texts), order[0]),
         )
+
+
+def _measured(
+    faces: list[sockets.FaceBatch] | None, image: list[Tensor] | None, face_model: list[FaceModel] | None
+) -> list[sockets.FaceBatch]:
+    if image is None:
+        if faces is None:
+            raise DiscoError("There is nothing to pick from. Wire your pictures to image.")
+        return faces
+    if faces is not None:
+        raise DiscoError("Wire image or faces, but not both: faces already holds its pictures.")
+    model = sockets.single("face_model", face_model) if face_model else default_face_model()
+    return [sockets.FaceBatch(batch, model.measure(batch)) for batch in image]
 
 
 def _one_by_one(batches: list[Latent], pictures: int) -> list[Latent]:

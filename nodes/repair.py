@@ -13,7 +13,7 @@ from ..disco_core.picking.repair import NOISE_LEVEL, Redraw, Repaired, Repairer
 from ..disco_core.verdict import Verdict, judge
 from ..disco_core.wording import counted, figure, listed
 from . import sockets
-from .face_model import FaceModel
+from .face_model import FaceModel, default_face_model
 from .panel import Page, panel
 from .reports import by_picture
 from .sampling import denoise_at, encode_text, for_inpainting, sample, sampler_inputs, without_layout
@@ -94,7 +94,6 @@ class DisCoRepairDuplicates(io.ComfyNode):
         image: torch.Tensor,
         clip: Any,
         vae: Any,
-        face_model: FaceModel,
         prompt: str,
         seed: int,
         max_tries: int,
@@ -104,9 +103,11 @@ class DisCoRepairDuplicates(io.ComfyNode):
         negative: Any = None,
         people: int = 0,
         guidance: float = 3.5,
+        face_model: FaceModel | None = None,
         **sampler: Any,
     ) -> io.NodeOutput:
         asked, doubt = _head_count(people, prompt)
+        face_model = face_model or default_face_model()
         unwanted = cache(lambda: encode_text(clip, "") if negative is None else without_layout(negative))
         sampler["denoise"] = sampler["denoise"] or denoise_at(sampler["model"], sampler["scheduler"], NOISE_LEVEL)
 

@@ -12,7 +12,7 @@ from ..disco_core.seeds import derived_seed
 from ..disco_core.verdict import Verdict, judge
 from ..disco_core.wording import counted
 from . import sockets
-from .face_model import FaceModel
+from .face_model import FaceModel, default_face_model
 from .panel import Page, Preview, panel, preview, show_status
 from .reports import by_picture
 from .sampling import require_still, sample, sampler_inputs
@@ -90,7 +90,6 @@ class DisCoSampleUntilDistinct(io.ComfyNode):
     def execute(
         cls,
         vae: Any,
-        face_model: FaceModel,
         seed: int,
         people: int,
         prompt: str,
@@ -98,10 +97,12 @@ class DisCoSampleUntilDistinct(io.ComfyNode):
         lookalike_threshold: float,
         min_face_size: int,
         if_none_pass: str = "keep the best",
+        face_model: FaceModel | None = None,
         **sampler: Any,
     ) -> io.NodeOutput:
         asked, start = sockets.headcount(people, prompt), sampler["latent_image"]["samples"]
         require_still([part.shape for part in start.unbind()] if start.is_nested else [start.shape])
+        face_model = face_model or default_face_model()
         batch, stop = [Tries() for _ in range(start.shape[0])], ""
         for number in range(1, max_tries + 1):
             show_status(cls.hidden.unique_id, f"Try {number} of {max_tries}")

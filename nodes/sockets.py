@@ -103,7 +103,11 @@ def quality_scores(scores: list[float], pictures: int) -> list[float]:
 
 
 def face_model_input() -> io.Input:
-    return FACE_MODEL.Input("face_model", tooltip="From the DisCo Face Model Loader.")
+    return FACE_MODEL.Input(
+        "face_model",
+        optional=True,
+        tooltip="Unwired, it is the non-commercial pack buffalo_l. The DisCo Face Model Loader offers others.",
+    )
 
 
 def min_face_size_input(advanced: bool = False) -> io.Input:

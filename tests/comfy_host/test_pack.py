@@ -39,3 +39,7 @@ def test_starting_loads_no_slow_library(host):
     at_start = set((host.base / "modules_at_start.txt").read_text(encoding="utf-8").split())
     assert any(name.endswith(".nodes.lora") for name in at_start)
     assert not at_start & set(SLOW_IMPORTS)
+
+
+def test_no_node_needs_a_face_model_wired(schemas):
+    assert [id for id, schema in schemas.items() if "face_model" in schema["input"]["required"]] == []

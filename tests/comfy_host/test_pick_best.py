@@ -4,8 +4,8 @@ import pytest
 import torch
 from support.assets import GROUP_PICTURES
 from support.comfy import ComfyError, Graph
-from support.comfy_faces import as_image, detecting
-from support.comfy_picking import results_of, row
+from support.comfy_faces import as_image, detecting, install_default_pack
+from support.comfy_picking import face_model, results_of, row
 
 from disco_core.images import read_picture
 
@@ -44,6 +44,25 @@ def test_face_blank_face_as_a_batch_equals_its_pictures_one_by_one(host):
     )
     assert together["report"] == apart["report"] and together["index"] == apart["index"] == [0]
     assert [len(page["boxes"]) for page in together["panel"]] == [2, 0, 2]
+
+
+def test_images_give_what_their_faces_give_with_a_face_model_or_with_none(host):
+    install_default_pack(host)
+    batches = as_image(row(0, 0), row()), as_image(row(2, 3)[:, :400])
+    expected = picked(host, *batches, mode="thorough", people=2)
+    for is_wired in (False, True):
+        graph = Graph()
+        wires = {"image": host.send(graph, *batches)} | ({"face_model": face_model(graph)} if is_wired else {})
+        result = results_of(host, graph, graph.add("DisCoPickBest", people=2, **wires))
+        assert (result["index"], result["report"]) == ([2], expected["report"])
+
+
+def test_it_needs_one_of_image_and_faces(host):
+    graph, image = Graph(), torch.zeros(1, 32, 256, 3)
+    with pytest.raises(ComfyError, match="Wire your pictures to image"):
+        results_of(host, graph, graph.add("DisCoPickBest", people=2))
+    with pytest.raises(ComfyError, match="but not both"):
+        picked(host, image, people=2, wired={"image": [image]})
 
 
 def test_when_none_pass_the_best_is_flagged_or_the_branch_blocked(host):

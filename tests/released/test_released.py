@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 import torch
 from support.comfy import shared_host
-from support.comfy_workflows import api_graph, panels, with_stand_ins
+from support.comfy_browser import frontend
+from support.comfy_workflows import api_graph, install_placeholders, panels, with_stand_ins
 from support.critic import tiny_vlm
 from support.runs import rows, weights
 
@@ -163,3 +164,21 @@ def test_a_saved_workflow_finds_its_sockets_in_their_places_and_runs(file):
         assert [name for name in graph[str(node["id"])]["inputs"] if name in widgets] == widgets
     outputs = host.run(with_stand_ins(host, graph))
     assert panels(outputs) or any("text" in shown for shown in outputs.values())
+
+
+@pytest.mark.comfy
+@pytest.mark.browser
+def test_the_frontend_keeps_every_wire_and_value_of_a_saved_workflow():
+    """It lists optional sockets last, so one that has become optional is not where the file has it."""
+    host, workflows = shared_host(), [json.loads(file.read_bytes()) for file in WORKFLOWS]
+    install_placeholders(host, workflows)
+    with frontend(host, size=(640, 480)) as ui:
+        for workflow in workflows:
+            ui.open(workflow)
+            sent = ui.api_graph()
+            for id, node in api_graph(host, workflow).items():
+                assert node["inputs"].items() <= sent[id]["inputs"].items(), (node, sent[id])
+            assert ui.page.evaluate(
+                "app.graph.nodes.every(node => node.inputs.every((input, slot) =>"
+                " input.link == null || app.graph.getLink(input.link).target_slot === slot))"
+            )

@@ -1,6 +1,11 @@
 """The start of every graph that measures faces."""
 
+import shutil
+from functools import cache
+
 import torch
+
+from disco_core.faces.packs import DEFAULT_PACK
 
 from .assets import FACE_PACK
 
@@ -8,6 +13,12 @@ from .assets import FACE_PACK
 def as_image(*pictures):
     """uint8 pictures of one size, as a ComfyUI IMAGE batch."""
     return torch.stack(pictures) / 255
+
+
+@cache
+def install_default_pack(host):
+    """The test pack under the default's name, so that a node with no face model wired downloads nothing."""
+    shutil.copytree(FACE_PACK, host.base / "models" / "insightface" / "models" / DEFAULT_PACK)
 
 
 def detecting(host, graph, *batches, engine="auto", pack=FACE_PACK.name, **settings):
