@@ -105,6 +105,17 @@ def test_pictures_with_the_same_critique_are_still_ranked(finished, tmp_path):
         assert better.mean() > worse.mean()
 
 
+@pytest.mark.parametrize("critiques", [(None, None), (None, "lit")])
+def test_a_missing_critique_teaches_no_words_and_the_pair_still_teaches_the_ranking(finished, critiques):
+    critic, label = load_critic(finished.output, "cpu"), read_labels(finished.labels)[0]
+    encode, loss = PairEncoder(critic.conversation, critic.card.questions), PairLoss(critic, 0.7)
+    total = loss(**encode([replace(label, critiques=critiques)]))["loss"]
+    loss(**encode([label]))
+    (words, before, after), whole = loss.terms
+    assert before == pytest.approx(whole[1], rel=1e-3) and after.isnan() and words.isnan() == (not any(critiques))
+    assert float(total) == pytest.approx(words.nan_to_num() + 0.7 * before)
+
+
 def test_a_stopped_training_resumes_to_the_same_weights_and_only_with_its_settings(finished, tmp_path, monkeypatch):
     options = replace(finished, output=tmp_path / "critic", gradient_checkpointing=True)
     forward, passes = PairLoss.forward, []

@@ -22,7 +22,8 @@ def saved(folder):
     label = Label(
         "identity_consistency", "A man", 1, (reference,), tuple(pictures), critiques, (4.25, 1), 0, "model", "m"
     )
-    write_labels(folder / "sets" / "labels.jsonl", labels := [label, replace(label, source="person", preferred=1)])
+    chosen = replace(label, source="person", preferred=1, critiques=(None, "Alike."), scores=(None, None))
+    write_labels(folder / "sets" / "labels.jsonl", labels := [label, chosen])
     return folder / "sets" / "labels.jsonl", labels
 
 
@@ -36,6 +37,7 @@ def test_labels_read_back_and_move_with_their_folder(tmp_path):
 def test_a_file_as_an_editor_saves_it_reads_alike(tmp_path):
     path, labels = saved(tmp_path)
     text = path.read_text("utf-8").replace("\n", "\r\n\r\n").replace('"model"', '"Model"').replace("4.25", '"4,25"')
+    text = text.replace('"scores": [null, null], ', "").replace("[null,", '[" ",')
     path.write_bytes(text.replace('"aspect"', '"Aspect"').encode("utf-8-sig"))
     assert read_labels(path) == labels
 
@@ -49,9 +51,9 @@ def test_a_file_as_an_editor_saves_it_reads_alike(tmp_path):
         ({"references": "a.png"}, '"references": it must be a valid tuple'),
         ({"pictures": ["../pictures/a.png", "gone.png"]}, "no picture at .*gone.png"),
         ({"pictures": ["../pictures/a.png"] * 2}, "one picture twice"),
-        ({"critiques": ["Fine.", " "]}, '"critiques" is missing or empty'),
+        ({"critiques": ["Fine.", 3]}, '"critiques" must be text'),
         ({"scores": [3]}, '"scores": a value is missing'),
-        *[({"scores": [3, score]}, '"scores": it must be') for score in (0, 5.5, float("nan"), True, None)],
+        *[({"scores": [3, score]}, '"scores": it must be') for score in (0, 5.5, float("nan"), True)],
         *[({"preferred": value}, '"preferred": it must be') for value in (2, -1, 0.5, True, None)],
         ({"source": "human"}, '"source": it must be .model., .person. or .construction'),
     ],
@@ -70,4 +72,5 @@ def test_a_damaged_file_gives_labels_or_a_plain_error(tmp_path_factory, place, l
     whole = path.read_bytes()
     path.write_bytes(whole[:place] + junk + whole[place + lost :])
     with contextlib.suppress(DiscoError):
-        assert all(label.preferred in (0, 1) and 1 <= min(label.scores) <= 5 for label in read_labels(path))
+        for label in read_labels(path):
+            assert label.preferred in (0, 1) and all(score is None or 1 <= score <= 5 for score in label.scores)

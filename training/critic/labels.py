@@ -18,13 +18,23 @@ from disco_core.errors import DiscoError
 from disco_core.files import write_text
 from disco_core.images import read_picture
 from training.common.cli import validate
-from training.common.rows import converted, fields_of, head_count, json_rows, number_in, required_text, text_of
+from training.common.rows import (
+    converted,
+    fields_of,
+    head_count,
+    json_rows,
+    number_in,
+    optional_text,
+    required_text,
+    text_of,
+)
 
 FORMAT_VERSION = 1
 LARGEST_FILE = 1 << 30
 LOWEST_SCORE, HIGHEST_SCORE = 1, 5
 
 Source = Literal["model", "person", "construction"]
+_BLANKS = {"references": (), "critiques": (None, None), "scores": (None, None)}
 
 # These read what editors and spreadsheets make of a value, before pydantic checks it.
 _AS_NUMBER = BeforeValidator(lambda value: str(value) if (number := number_in(value)) is None else number)
@@ -32,6 +42,7 @@ _AS_WORD = BeforeValidator(lambda value: str(value).strip().lower())
 _AS_TEXT = BeforeValidator(lambda value, info: required_text(value, info.field_name))
 Score = Annotated[float, Interval(ge=LOWEST_SCORE, le=HIGHEST_SCORE), _AS_NUMBER]
 Text = Annotated[str, _AS_TEXT]
+OptionalText = Annotated[str | None, BeforeValidator(lambda value, info: optional_text(value, info.field_name))]
 Picture = Annotated[Path, BeforeValidator(lambda name, info: info.context(required_text(name, info.field_name)))]
 
 
@@ -42,8 +53,8 @@ class Label:
     people: Annotated[int, BeforeValidator(head_count)]
     references: tuple[Picture, ...]  # one per character, in the prompt's order
     pictures: tuple[Picture, Picture]
-    critiques: tuple[Text, Text]
-    scores: tuple[Score, Score]
+    critiques: tuple[OptionalText, OptionalText]  # None where nobody wrote one, as for a pair chosen without a judge
+    scores: tuple[Score | None, Score | None]
     preferred: Annotated[int, Interval(ge=0, le=1), _AS_NUMBER]  # an index into the three above
     source: Annotated[Source, _AS_WORD]
     labeller: Text  # which model, person or construction
@@ -63,7 +74,8 @@ def read_labels(path: Path) -> list[Label]:
         fields = fields_of(row, '{"format_version": 1, "aspect": "visual_quality", ...}')
         if number_in(version := fields.get("format_version")) != FORMAT_VERSION:
             raise DiscoError(f'"format_version" is {version!r:.40}, and this release reads {FORMAT_VERSION}.')
-        label = validate(Label, fields | {"references": fields.get("references") or []}, context=found)
+        optional = {name: fields.get(name) or blank for name, blank in _BLANKS.items()}
+        label = validate(Label, fields | optional, context=found)
         if label.aspect == "identity_consistency" and not label.references:
             raise DiscoError('identity_consistency needs "references".')
         if len(set(label.pictures)) == 1:

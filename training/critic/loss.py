@@ -1,5 +1,6 @@
 """NIReward's loss on one labelled pair: the critiques' cross-entropy, plus a weighted Bradley-Terry loss."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,7 +31,7 @@ class PairEncoder:
         (label,) = labels
         order, scenes = (label.preferred, 1 - label.preferred), scenes_of(label)
         asked = [self.conversation.ask(label.aspect, self.questions[label.aspect], scenes[side]) for side in order]
-        replies = [torch.tensor(self.conversation.encode(label.critiques[side])) for side in order]
+        replies = [torch.tensor(self.conversation.encode(label.critiques[side] or "")).long() for side in order]
         return {
             "aspect": label.aspect,
             "inputs": stacked(asked),
@@ -48,15 +49,18 @@ class PairLoss(nn.Module):
         self.terms: list[Tensor] = []
 
     def forward(self, aspect: Aspect, inputs: Inputs, replies: Tensor) -> dict[str, Tensor]:
+        """A missing critique teaches no words. Its pair is ranked only before the critiques, or the gap would tell."""
         logits, states = self.follow(inputs, replies)
         lengths = (replies != self.end).sum(dim=1)
         targets = nn.functional.pad(replies, (0, 1), value=self.end)
         written = torch.arange(targets.shape[1], device=targets.device) <= lengths[:, None]
-        critique = cross_entropy(logits[written].float(), targets[written])
+        written &= lengths[:, None] > 0
+        critique = cross_entropy(logits[written].float(), targets[written], reduction="sum") / written.sum().clamp(1)
         winner, loser = self.adapter.read(aspect, states, lengths)
         ranking = -logsigmoid(winner - loser)
-        self.terms.append(torch.cat([critique[None], ranking]).detach())
-        return {"loss": critique + self.ranking_weight * ranking.mean()}
+        taught = torch.stack([lengths.any(), lengths.new_ones((), dtype=torch.bool), lengths.all()])  # of TERMS
+        self.terms.append(torch.cat([critique[None], ranking]).detach().where(taught, torch.nan))
+        return {"loss": critique + self.ranking_weight * ranking[taught[1:]].mean()}
 
 
 class TermsInLog(TrainerCallback):
@@ -67,7 +71,8 @@ class TermsInLog(TrainerCallback):
 
     def on_log(self, *_: object, logs: dict[str, float], **__: object) -> None:
         if self.terms:
-            logs.update(zip(TERMS, torch.stack(self.terms).mean(dim=0).tolist(), strict=True))
+            means = zip(TERMS, torch.stack(self.terms).nanmean(dim=0).tolist(), strict=True)
+            logs.update({term: mean for term, mean in means if not math.isnan(mean)})
             self.terms.clear()
 
 

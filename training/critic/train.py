@@ -63,7 +63,8 @@ def _card(options: TrainOptions, labels: list[Label], base: Path) -> Card:
     if (references := max(len(label.references) for label in labels)) > MOST_CRITIC_REFERENCES:
         raise DiscoError(f"A label has {references} references, and the limit is {MOST_CRITIC_REFERENCES}.")
     conversation = load_conversation(options.base, base, options.size)
-    longest = max(len(conversation.encode(text)) for text in {text for label in labels for text in label.critiques})
+    critiques = {text for label in labels for text in label.critiques if text}
+    longest = max((len(conversation.encode(text)) for text in critiques), default=1)
     if longest > (most := LIMITS["critique_tokens"][1]):
         raise DiscoError(f"A critique in {options.labels} has {longest:,} tokens, and the limit is {most:,}.")
     labelled = {label.aspect for label in labels}
