@@ -111,9 +111,10 @@ def test_a_missing_critique_teaches_no_words_and_the_pair_still_teaches_the_rank
     encode, loss = PairEncoder(critic.conversation, critic.card.questions), PairLoss(critic, 0.7)
     total = loss(**encode([replace(label, critiques=critiques)]))["loss"]
     loss(**encode([label]))
-    (words, before, after), whole = loss.terms
-    assert before == pytest.approx(whole[1], rel=1e-3) and after.isnan() and words.isnan() == (not any(critiques))
-    assert float(total) == pytest.approx(words.nan_to_num() + 0.7 * before)
+    (words, before, after), whole = (terms.tolist() for terms in loss.terms)
+    assert before == pytest.approx(whole[1], rel=1e-3) and math.isnan(after)
+    assert math.isnan(words) == (not any(critiques))
+    assert float(total) == pytest.approx((words if any(critiques) else 0) + 0.7 * before)
 
 
 def test_a_stopped_training_resumes_to_the_same_weights_and_only_with_its_settings(finished, tmp_path, monkeypatch):

@@ -1,11 +1,11 @@
 import csv
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import count
 from unittest import mock
@@ -15,11 +15,14 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 from labelling.fakes import HOSTILE, Judge, merit_of, write_inputs
+from PIL import Image, PngImagePlugin
+from playwright.sync_api import expect, sync_playwright
 from support.assets import ROOT
 from support.judging import answering
 
 from disco_core.errors import DiscoError
 from training.config.schema import JudgeConfig
+from training.critic.__main__ import main
 from training.critic.candidates import held_out
 from training.critic.label import label
 from training.critic.labels import read_labels
@@ -55,7 +58,14 @@ def run(options, judge=None, name="judge", **changes):
 
 
 def labels_in(options):
-    return read_labels(options.output / "train.jsonl") + read_labels(options.output / "test.jsonl")
+    """Every test that reads them also shows that no picture has two labels for one aspect."""
+    files = [options.output / name for name in ("train.jsonl", "test.jsonl")]
+    labels = [each for file in files if file.stat().st_size for each in read_labels(file)]
+    reviews = {
+        (each.aspect, *side) for each in labels for side in zip(each.pictures, each.scores, each.critiques, strict=True)
+    }
+    assert len(reviews) == len({review[:2] for review in reviews})
+    return labels
 
 
 @pytest.fixture(scope="module")
@@ -137,8 +147,8 @@ def test_doubtful_answers_are_dropped_and_counted_and_asked_again_only_on_reques
 
     assert len(run(drawn, Judge(quirk))) == QUESTIONS - 6 - 3
     said = " ".join(capsys.readouterr().out.split())
-    assert "3 of 33 critiques were unreadable" in said and "15 kept" in said
-    assert "12 dropped: the two orders disagree 3 dropped: a tie or an unreadable choice 3 dropped: an unre" in said
+    assert "both orders agree 9 6 0 dropped: the two orders disagree 0 0 12 " in said
+    assert "unreadable choice 3 0 0 dropped: an unreadable critique 0 3 0" in said and "critiques 0 3 0" in said
     assert len(labels_in(drawn)) == 15 and run(drawn) == []
     assert len(run(drawn, ask_again=True)) == 9 + 6 and len(labels_in(drawn)) == 21
 
@@ -201,31 +211,26 @@ def save_sheet(options, rows, delimiter=","):
         )
 
 
-@pytest.mark.parametrize("delimiter", ",;\t")
-def test_corrections_are_read_back_credited_and_left_alone(labelled, delimiter):
+def test_a_sheet_is_read_back_credited_and_left_alone_even_if_its_rows_disagree(labelled, capsys):
     before, rows = labels_in(labelled), [row | {"labeller": "Zoë"} for row in sheet_of(labelled)]
     whole = {
-        "first_score": "4,5",
-        "second_score": "2",
+        "first_score": "5,0",
+        "second_score": "1",
         "first_critique": "Good; sharp,\ntoo",
         "second_critique": "Poor",
     }
     rows[0] |= {"better": " a", "pair": rows[0]["pair"].upper()} | whole
-    rows[1] |= {"better": "C", "second_score": "4.75"}
+    rows[1] |= {"better": "A", "first_score": "4.75", "first_critique": "Fair"}  # of A again
     rows[2] |= {"better": "Drop"}
-    save_sheet(labelled, rows[::-1], delimiter)
+    save_sheet(labelled, rows[::-1], ";")
     sheet = (labelled.output / "corrections.csv").read_bytes()
     assert run(labelled) == [] and (labelled.output / "corrections.csv").read_bytes() == sheet
-    after = labels_in(labelled)
+    after, said = labels_in(labelled), capsys.readouterr().out
     own, borrowed = (each for each in after if each.source == "person")
-    assert (own.preferred, own.scores, own.critiques, own.labeller) == (
-        0,
-        (4.5, 2),
-        ("Good; sharp,\ntoo", "Poor"),
-        "Zoë",
-    )
-    assert (borrowed.preferred, borrowed.scores) == (1, (merit_of(borrowed.pictures[0]), 4.75))
+    assert (own.preferred, own.scores, own.critiques, own.labeller) == (0, (5, 1), ("Good; sharp,\ntoo", "Poor"), "Zoë")
+    assert (borrowed.preferred, borrowed.scores) == (0, (5, merit_of(borrowed.pictures[1])))
     assert borrowed.labeller.startswith("Zoë, with critiques and scores by judge")
+    assert "picture A of prompt 1 more than one score" in said and "not 4.75" in said and "not 'Fair'" in said
     assert len(after) == PAIRS - 1 and len(set(after) & set(before)) == PAIRS - 3
     (labelled.output / "corrections.csv").unlink()
     with pytest.raises(DiscoError, match="holds corrections"):
@@ -236,12 +241,12 @@ def test_corrections_are_read_back_credited_and_left_alone(labelled, delimiter):
 def test_every_faulty_row_is_named_and_the_labels_stay(labelled):
     before, rows = labels_in(labelled), sheet_of(labelled)
     rows[0] |= {"better": "C"}
-    rows[1] |= {"first_score": "3"}
+    rows[1] |= {"first_score": "good"}
     rows[2] |= {"better": "B", "first_score": "45"}
     rows[3] |= {"better": "A", "pair": rows[3]["pair"][:-4] + "beef"}
     rows[4:6] = [rows[4] | {"better": letter} for letter in "AC"]
     save_sheet(labelled, rows)
-    causes = ["2: .*A, B or drop", "3: .*A, C or drop", "4: .*equal to 5", "5: .*no pair", "7: an earlier line"]
+    causes = ["2: .*A, B or drop", "3: .*valid number", "4: .*equal to 5", "5: .*no pair", "7: an earlier line"]
     with pytest.raises(DiscoError, match=".*\n.*".join(causes)):
         run(labelled)
     save_sheet(labelled, [{"pair": rows[0]["pair"], "best": "A"}])
@@ -258,12 +263,112 @@ def test_a_label_file_that_was_edited_is_not_overwritten(labelled):
     assert path.read_bytes() == edited
 
 
-def test_users_and_judges_text_stays_text_and_every_link_leads_somewhere(labelled):
-    page, rows = (labelled.output / "review/1.html").read_text("utf-8"), sheet_of(labelled)
-    assert "<script>" not in page and "<b>no more" not in page and "&lt;script&gt;" in page
-    assert all((labelled.output / "review" / link).is_file() for link in re.findall(r'(?:src|href)="(.*?)"', page))
-    assert len(rows) == PAIRS and all(row["pair"] in page for row in rows)
-    assert "'" + HOSTILE.replace("@", "'@") in {row["prompt"] for row in rows}
+def test_corrections_on_the_page_reach_the_labels_which_are_what_the_page_shows(labelled, tmp_path):
+    def saved(count, path):
+        with page.expect_download() as download:
+            page.get_by_role("button", name=f"Save {count} decision").click()
+        download.value.save_as(path)
+
+    def signs():
+        return [chip.split()[1] for chip in page.locator("#pairs button").all_inner_texts()]
+
+    def in_the_cafe():
+        return [each for each in labels_in(labelled) if "café" in each.prompt]
+
+    before = in_the_cafe()
+    assert before[0] in read_labels(labelled.output / "train.jsonl")
+    with sync_playwright() as playwright:
+        page, errors = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        page.on("pageerror", errors.append)
+        page.on("dialog", errors.append)
+        page.goto((labelled.output / "review/1.html").as_uri())
+        scores, critiques = page.locator(".score"), page.locator(".critique")
+        page.get_by_label("Your name").fill("Zoë")
+        page.keyboard.press("Escape")
+        page.keyboard.type("n" + "21"[before[0].preferred])  # against the judge, whose reviews are then set aside
+        expect(critiques.first).to_have_value("")
+        expect(page.locator(".offers").first).to_contain_text("<b>no more</b>")
+        page.keyboard.type("s3.5")
+        page.keyboard.press("Tab")
+        page.keyboard.type("A kite, 2 people.")
+        page.keyboard.press("Escape")
+        page.keyboard.press("n")
+        expect(page.locator("#prompt")).to_contain_text(HOSTILE)
+        page.get_by_role("button", name="Drop the pair").click()
+        page.reload()
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+        saved(4, labelled.output / "decisions.json")
+        page.keyboard.press("p")
+        page.locator("#pairs button").nth(3).click()
+        scores.nth(before[3].preferred).fill("1")  # not saved yet, and it must outlive the run
+        with ThreadPoolExecutor(1) as pool:  # the judge's server cannot share Playwright's thread
+            pool.submit(run, labelled).result()
+        page.reload()
+        saved(1, tmp_path / "more.json")
+        shown = signs()
+    assert errors == []
+    flipped, other, *_ = read = in_the_cafe()
+    assert flipped == replace(
+        before[0],
+        preferred=1 - before[0].preferred,
+        scores=(3.5, None),
+        critiques=("A kite, 2 people.", None),
+        source="person",
+        labeller="Zoë",
+    )
+    assert (other.pictures[0], other.critiques[0], other.source) == (flipped.pictures[1], None, "model")
+    assert read[2:] == before[3:]  # the third pair is gone, since the judge's choice there goes against the 3.5
+    assert sum(each.prompt == HOSTILE for each in labels_in(labelled)) == 8
+
+    (labelled.output / "decisions.json").unlink()
+    run(labelled, decisions=(tmp_path / "more.json",))
+    written = {(each.aspect, each.pictures): "><"[each.preferred] for each in in_the_cafe()}
+    assert shown == [written.get((each.aspect, each.pictures), "?") for each in before] and shown[3] == "?"
+    assert flipped in in_the_cafe() and "'" + HOSTILE.replace("@", "'@") in {
+        row["prompt"] for row in sheet_of(labelled)
+    }
+    (labelled.output / "applied-decisions.json").unlink()
+    with pytest.raises(DiscoError, match="holds corrections"):
+        run(labelled)
+
+
+def test_a_folder_from_any_generators_is_labelled_by_people_and_later_by_a_judge(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    prompts, shades = write_inputs(tmp_path / "inputs"), count(0, 20)
+
+    def draw(name, prompt):
+        (file := tmp_path / "found" / name).parent.mkdir(parents=True, exist_ok=True)
+        (embedded := PngImagePlugin.PngInfo()).add_text("parameters", f"{prompt}\nSteps: 20, Seed: 1")
+        Image.new("L", (48, 32), next(shades)).save(file, pnginfo=embedded)
+        if file.suffix != ".png":
+            file.with_suffix(".txt").write_text(prompt)
+
+    def labelled():
+        main(["label", "found", "--prompts", str(prompts), "--output", "labels", "--test-share", "0"])
+        return " ".join(capsys.readouterr().out.split())
+
+    for name in ("old/x.png", "new/y.tif"):
+        draw(name, "A man and a girl  fly a KITE")
+    draw("new/other.png", "A cat")
+    (tmp_path / "found/new/broken.png").write_bytes((tmp_path / "found/old/x.png").read_bytes()[:-30])
+    said = labelled()
+    assert "new/other.png: Its prompt is not in --prompts" in said and "Cannot read new/broken.png" in said
+    page = (tmp_path / "labels/review/1.html").read_text("utf-8")
+    data = json.loads(page.partition('id="labels-data">')[2].partition("</script>")[0])
+    keys = {file: key for key, _, file in data["groups"][0]["pictures"]}
+    choice = {"kind": "better", "aspect": "identity_consistency", "pictures": [*keys.values()], "time": 1}
+    decisions = data["header"] | {"decisions": [choice | {"value": keys["new/y.tif"]}]}
+    (tmp_path / "labels/decisions (1).json").write_text(json.dumps(decisions))
+    for number in range(4):  # a generator that comes later, whose images are numbered as the prompts
+        draw(f"numbered/{number}.png", "")
+    assert "wins: identity new 1 1 of 1 numbered 1 0 of 0 old 1 0 of 1" in labelled()
+    options = LabelOptions(tmp_path / "found", tmp_path / "labels", prompts, test_share=0)
+    (own,) = labels_in(options)
+    assert (own.people, len(own.references), own.scores, own.critiques) == (2, 2, (None, None), (None, None))
+    assert Image.open(own.pictures[own.preferred]).convert("L").getpixel((0, 0)) == 20
+    assert len(run(options)) == 27 and Counter(each.source for each in labels_in(options)) == {"model": 8, "person": 1}
+    with pytest.raises(DiscoError, match=r"judge: was judge.*now none"):
+        labelled()
 
 
 def test_ranks_share_a_local_judges_questions(drawn, monkeypatch):

@@ -37,10 +37,10 @@ class Verdict(NamedTuple):
 
 
 class Answers:
-    """What a rater has said. A pair is asked about only while it can still become a label."""
+    """What a rater has said, if there is one. A pair is asked about only while it can still become a label."""
 
-    def __init__(self, kept: Cache, rater: Rater) -> None:
-        self._kept, self.rater = kept, rater
+    def __init__(self, kept: Cache, rater: Rater | None) -> None:
+        self._kept, self._rater, self.judge = kept, rater, rater.id if rater else ""
         self._recalled: dict[Question, Any] = {}
 
     def review(self, group: Group, aspect: Aspect, candidate: int) -> Review | None:
@@ -69,7 +69,7 @@ class Answers:
                     self._ask(self._open(questions, again), read, parallel)
                 if some and self._kept.get(JUDGE) is None:
                     raise DiscoError(
-                        f"No critique by {self.rater.id} could be read. Choose a stronger --judge.model, or raise "
+                        f"No critique by {self.judge} could be read. Choose a stronger --judge.model, or raise "
                         "--judge.reply-tokens and add --ask-again. The pictures are kept."
                     )
                 progress.update(len(some))
@@ -108,24 +108,27 @@ class Answers:
             self._keep(waiting)
 
     def _put(self, question: Question, read: Callable[[Path], Tensor]) -> Review | int | None:
+        assert self._rater
         group, aspect, shown = question
         references = [read(path) for path in group.references]
         scenes = [Scene(read(group.pictures[candidate]), group.prompt.prompt, references) for candidate in shown]
-        return self.rater.review(aspect, *scenes) if len(scenes) == 1 else self.rater.prefer(aspect, *scenes)
+        return self._rater.review(aspect, *scenes) if len(scenes) == 1 else self._rater.prefer(aspect, *scenes)
 
     def _keep(self, ended: dict[Future[Review | int | None], Key]) -> None:
         answers = {key: each.result() for each, key in ended.items() if not each.cancelled() and not each.exception()}
-        signed = [(JUDGE, self.rater.id.encode())] * any(answer is not None for answer in answers.values())
+        signed = [(JUDGE, self.judge.encode())] * any(answer is not None for answer in answers.values())
         self._kept.put([*((key, json.dumps(answer).encode()) for key, answer in answers.items()), *signed])
 
     def _answer(self, question: Question) -> Any:
+        if self._rater is None:
+            return None
         if self._recalled.get(question) is None:  # a readable answer never changes
             self._recalled[question] = json.loads(self._kept.get(self._key(question)) or "null")
         return self._recalled[question]
 
     def _key(self, question: Question) -> Key:
         group, aspect, shown = question
-        asked = [self.rater.id, group.prompt.prompt, [path.name for path in group.references]]  # named by content
+        asked = [self.judge, group.prompt.prompt, [path.name for path in group.references]]  # named by content
         return Key(" ".join(group.digests[candidate] for candidate in shown), aspect, digest_of(asked))
 
 

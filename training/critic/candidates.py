@@ -1,4 +1,4 @@
-"""The images that were drawn for each prompt, and their pairs."""
+"""The images of each prompt, and their pairs."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -21,10 +21,18 @@ class Group:
     prompt: Prompt
     references: tuple[Path, ...]
     pictures: tuple[Path, ...]
+    generators: tuple[str, ...]  # what made each image
+    files: tuple[str, ...]  # the name by which people know each
 
     @cached_property
     def digests(self) -> list[str]:
         return [file_sha256(picture) for picture in self.pictures]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Names that tie a decision to an image, its prompt and its references, wherever they stand in the set."""
+        scene = (wording(self.prompt.prompt), [path.stem for path in self.references])  # which are named by content
+        return [digest_of((digest, scene))[:16] for digest in self.digests]
 
     @property
     def aspects(self) -> list[Aspect]:
@@ -50,6 +58,10 @@ class Pair(NamedTuple):
         return self.group.digests[self.first], self.group.digests[self.second]
 
     @property
+    def keys(self) -> tuple[str, str]:
+        return self.group.keys[self.first], self.group.keys[self.second]
+
+    @property
     def name(self) -> str:
         """Text to any spreadsheet. Its end ties a correction to the very images that the person saw."""
         check = digest_of(self.digests)[:4]
@@ -58,13 +70,13 @@ class Pair(NamedTuple):
 
 def held_out(prompts: Sequence[Prompt], share: float) -> set[str]:
     """The texts of the test prompts: a fixed draw that leaves neither side empty, and keeps repeats together."""
-
-    def wording(prompt: Prompt) -> str:
-        return " ".join(prompt.prompt.casefold().split())
-
-    distinct = sorted(set(map(wording, prompts)), key=digest_of)
+    distinct = sorted({wording(prompt.prompt) for prompt in prompts}, key=digest_of)
     chosen = set(distinct[: min(max(round(share * len(distinct)), share > 0), len(distinct) - 1)])
-    return {prompt.prompt for prompt in prompts if wording(prompt) in chosen}
+    return {prompt.prompt for prompt in prompts if wording(prompt.prompt) in chosen}
+
+
+def wording(prompt: str) -> str:
+    return " ".join(prompt.casefold().split())
 
 
 def digest_of(value: object) -> str:

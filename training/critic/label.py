@@ -1,12 +1,10 @@
-"""The `label` command: draw candidates, ask the judge, read people's corrections, and write the labels."""
+"""The `label` command: get candidates, ask the judge, read people's decisions, and write the labels."""
 
 import gc
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 
-from disco_core.aspects import Review
 from disco_core.errors import DiscoError
 from training.common.cache import Cache, open_cache
 from training.common.launch import launch
@@ -15,29 +13,36 @@ from training.evaluate.generate import generate
 from training.evaluate.generate.plan import plan_generation
 from training.evaluate.options import GenerateOptions, ModelOptions
 from training.evaluate.records import PROMPTS
+from training.judge.rater import Rater
 from training.prompts import read_prompts
 from training.scorers import JudgeSpec
 
 from .answers import Answers
-from .candidates import Group, Pair, held_out
-from .corrections import Correction, read_corrections, write_sheet
+from .candidates import Group, held_out
+from .corrections import read_corrections, write_sheet
+from .decisions import APPLIED, keep_decisions, read_decisions
 from .label_folder import (
     ANSWERS,
+    PAGE,
     PICTURES,
     SHEET,
     TEST,
     TRAIN,
+    browser_name,
     check_judge,
     check_nothing_is_lost,
-    copy_inputs,
+    copy_prompts,
     label_folder,
     save_labels,
 )
-from .label_pages import FIRST_PAGE, OUTCOMES, write_pages
-from .labels import Label, Source
-from .options import LabelOptions
+from .label_page import write_page
+from .label_statistics import as_text, statistics
+from .labelling import PARTS, Labelling
+from .options import LETTERS, LabelOptions
+from .picture_folder import gather_pictures
 
 _RANK_VARIABLE = "DISCO_LABEL_RANKS"  # set for the ranks that --gpus starts
+_MOST_NAMED = 5  # of the images that a note is about. The page has them all
 
 
 def label(options: LabelOptions, arguments: Sequence[str]) -> None:
@@ -45,55 +50,65 @@ def label(options: LabelOptions, arguments: Sequence[str]) -> None:
         return _work_as_rank(options)
     folder = options.output
     label_folder(folder).check()
+    read_decisions(folder, options.decisions)  # so that a faulty file shows before the long part
     with label_folder(folder).lock("labelling in"):
-        copy_inputs(options)
-        drawing, groups = _candidates(options)
-        plan = plan_generation(drawing)
-        if any(group.references for group in groups) and not plan.skeleton.policy.takes_references:
-            raise DiscoError(f"{options.preset} cannot draw the prompts' references. Choose flux2-klein, which can.")
-        undrawn, rater = plan.unfinished_batches(), JudgeSpec(options.judge).load("auto")
+        if options.prompts and not options.folder:
+            copy_prompts(options, options.prompts)
+        drawing, groups, left_out = _candidates(options)
+        undrawn, rater = drawing if drawing and _is_unfinished(drawing, groups) else None, _rater(options)
         with open_cache(folder / ANSWERS) as kept:
-            check_judge(folder, kept, rater.id)
+            answers = Answers(kept, rater)
+            check_judge(folder, kept, answers.judge)
             check_nothing_is_lost(folder, kept)
-            _announce(groups)
-            if options.gpus > 1 and (undrawn or not options.judge.url):
+            _announce(groups, left_out, answers.judge)
+            if options.gpus > 1 and (undrawn or (rater and not options.judge.url)):
                 os.environ[_RANK_VARIABLE] = str(options.gpus)
                 launch(options.gpus, arguments, "training.critic")
             elif undrawn:
-                _draw(drawing)
-            answers = Answers(kept, rater)
-            if options.judge.url or options.gpus == 1:
+                _draw(undrawn)
+            if rater and (options.judge.url or options.gpus == 1):
                 answers.complete(groups, options.parallel if options.judge.url else 1, options.ask_again)
-            _write(options, groups, answers, kept)
+            _write(options, groups, left_out, answers, kept)
 
 
 def _work_as_rank(options: LabelOptions) -> None:
     """Draw a share of the images and, with a local judge, ask about a share of the prompts."""
     if _RANK_VARIABLE not in os.environ:
         raise DiscoError("label starts its own ranks. Run it with --gpus, and not under torchrun.")
-    drawing, groups = _candidates(options)
-    _draw(drawing)
-    if not options.judge.url:
+    drawing, groups, _ = _candidates(options)
+    if drawing:
+        _draw(drawing)
+    if options.judge.model and not options.judge.url:
         rank = int(os.environ["LOCAL_RANK"])
         with open_cache(options.output / ANSWERS) as kept:
-            answers = Answers(kept, JudgeSpec(options.judge).load("auto"))
-            answers.complete(groups[rank :: options.gpus], 1, options.ask_again, quiet=rank > 0)
+            Answers(kept, _rater(options)).complete(groups[rank :: options.gpus], 1, options.ask_again, quiet=rank > 0)
 
 
-def _candidates(options: LabelOptions) -> tuple[GenerateOptions, list[Group]]:
-    """What to draw, and where each prompt's images will be: `generate` goes round the prompts again and again."""
-    folder = options.output.resolve()
+def _rater(options: LabelOptions) -> Rater | None:
+    return JudgeSpec(options.judge).load("auto") if options.judge.model else None
+
+
+def _candidates(options: LabelOptions) -> tuple[GenerateOptions | None, list[Group], dict[str, str]]:
+    """What to draw, where each prompt's images are or will be, and why any were left out."""
+    if options.folder:
+        return None, *gather_pictures(options, options.folder)
+    folder, preset = options.output.resolve(), str(options.preset)
     prompts = read_prompts(folder / PROMPTS)
-    count = len(prompts) * options.candidates
+    count = len(prompts) * options.group_size
     model = {option.name: getattr(options, option.name) for option in fields(ModelOptions)}
-    drawing = GenerateOptions(options.output / PICTURES, options.preset, folder / PROMPTS, pictures=count, **model)
-    paths = [folder / PICTURES / f"{index}.png" for index in range(count)]
-    return drawing, [
-        Group(
-            index + 1, prompt, tuple(folder / name for name in prompt.references), tuple(paths[index :: len(prompts)])
-        )
-        for index, prompt in enumerate(prompts)
-    ]
+    groups = []
+    for index, prompt in enumerate(prompts):
+        files = tuple(f"{PICTURES}/{at}.png" for at in range(index, count, len(prompts)))  # `generate` goes round
+        references, pictures = (tuple(folder / name for name in names) for names in (prompt.references, files))
+        groups.append(Group(index + 1, prompt, references, pictures, (preset,) * len(files), files))
+    return GenerateOptions(options.output / PICTURES, preset, folder / PROMPTS, pictures=count, **model), groups, {}
+
+
+def _is_unfinished(drawing: GenerateOptions, groups: Sequence[Group]) -> bool:
+    plan = plan_generation(drawing)
+    if any(group.references for group in groups) and not plan.skeleton.policy.takes_references:
+        raise DiscoError(f"{drawing.preset} cannot draw the prompts' references. Choose flux2-klein, which can.")
+    return bool(plan.unfinished_batches())
 
 
 def _draw(drawing: GenerateOptions) -> None:
@@ -101,63 +116,65 @@ def _draw(drawing: GenerateOptions) -> None:
     gc.collect()  # a local judge needs the image model's memory
 
 
-def _announce(groups: Sequence[Group]) -> None:
-    questions = sum(len(group.aspects) * len(group.pictures) ** 2 for group in groups)
-    print(f"{len(groups):,} prompts take at most {questions:,} questions in all.")
+def _announce(groups: Sequence[Group], left_out: Mapping[str, str], judge: str) -> None:
+    if left_out:
+        print(f"{len(left_out):,} pictures are left out, and the page lists them all:")
+        print(*(f"  {file}: {reason}" for file, reason in list(left_out.items())[:_MOST_NAMED]), sep="\n")
+    if judge:
+        questions = sum(len(group.aspects) * len(group.pictures) ** 2 for group in groups)
+        print(f"{len(groups):,} prompts take at most {questions:,} questions in all.")
+    else:
+        print(f"There is no --judge.model, so the pairs of {len(groups):,} prompts are left to people.")
     if plain := sum(not group.references for group in groups):
         print(f"{plain:,} of them have no references, and get no labels for identity.")
 
 
-def _write(options: LabelOptions, groups: Sequence[Group], answers: Answers, kept: Cache) -> None:
-    folder = options.output
-    reviews = {pair: answers.reviews(pair) for group in groups for pair in group.pairs()}
-    verdicts = {pair: answers.verdict(pair) for pair in reviews}
+def _write(
+    options: LabelOptions, groups: Sequence[Group], left_out: Mapping[str, str], answers: Answers, kept: Cache
+) -> None:
+    folder, pairs = options.output, [pair for group in groups for pair in group.pairs()]
     check_nothing_is_lost(folder, kept)  # again, since hours may have passed
-    if not (folder / SHEET).exists():
-        write_sheet(folder / SHEET, reviews)
-    corrections = read_corrections(folder / SHEET, reviews, answers.rater.id)
-    labels = []
-    for pair, verdict in verdicts.items():
-        judged = Correction(verdict.preferred, tuple(filter(None, reviews[pair])), answers.rater.id)
-        preferred, pair_reviews, labeller = corrections.get(pair, judged)
-        if preferred is not None:
-            labels.append(_label(pair, preferred, pair_reviews, "person" if pair in corrections else "model", labeller))
-    write_pages(folder, groups, answers, verdicts, corrections)
-    _report(groups, answers, Counter(verdict.outcome for verdict in verdicts.values()))
-    print(f"{len(corrections):,} corrections were read from {printable(folder / SHEET)}")
+    if not options.folder and not (folder / SHEET).exists():  # a folder can grow, which would rename the sheet's pairs
+        write_sheet(folder / SHEET, pairs)
+    sheet = read_corrections(folder / SHEET, pairs) if (folder / SHEET).exists() else []
+    saved = read_decisions(folder, options.decisions)
+    keep_decisions(folder, saved)
+    labelling = Labelling(groups, answers, sheet, saved)
+    labels = labelling.labels()
+    tables = statistics(labelling, labels)
+    notes = [f"People made {len(saved):,} decisions on the page, and {len(sheet):,} in the sheet.", *_notes(labelling)]
+    print(*(f"\n{as_text(table)}" for table in tables), "", *notes, sep="\n")
     testing = held_out([group.prompt for group in groups], options.test_share)
     for name in (TRAIN, TEST):
-        own = [each for each in labels if (each.prompt in testing) == (name == TEST)]
-        save_labels(folder / name, own, kept, corrected=bool(corrections))
+        own = [each for each in labels.values() if (each.prompt in testing) == (name == TEST)]
+        save_labels(folder / name, own, kept, [SHEET] * bool(sheet) + [APPLIED] * bool(saved))
         print(f"{len(own):,} labels are in {printable(folder / name)}")
-    print(f"Look at the pairs in {printable(folder / FIRST_PAGE)}")
-    if not labels:
-        raise DiscoError("No pair became a label. Choose a stronger --judge.model, or decide pairs in the sheet.")
+    write_page(folder, browser_name(kept), labelling, tables, notes[1:], left_out)
+    print(f"Label the pairs in {printable(folder / PAGE)}")
+    if answers.judge and not labels:
+        raise DiscoError("No pair became a label. Choose a stronger --judge.model, or decide pairs on the page.")
 
 
-def _label(pair: Pair, preferred: int, reviews: Sequence[Review], source: Source, labeller: str) -> Label:
-    group, (first, second) = pair.group, reviews
-    return Label(
-        aspect=pair.aspect,
-        prompt=group.prompt.prompt,
-        people=group.prompt.people,
-        references=group.references,
-        pictures=(group.pictures[pair.first], group.pictures[pair.second]),
-        critiques=(first.critique, second.critique),
-        scores=(first.score, second.score),
-        preferred=preferred,
-        source=source,
-        labeller=labeller,
-    )
-
-
-def _report(groups: Sequence[Group], answers: Answers, outcomes: Counter[str]) -> None:
-    reviews = [
-        answers.review(group, aspect, candidate)
-        for group in groups
-        for aspect in group.aspects
-        for candidate in range(len(group.pictures))
-    ]
-    print(f"{reviews.count(None):,} of {len(reviews):,} critiques were unreadable. Of {outcomes.total():,} pairs:")
-    for outcome, wording in OUTCOMES.items():
-        print(f"{outcomes[outcome]:>9,}  {wording}")
+def _notes(labelling: Labelling) -> list[str]:
+    """Say what the judge or a person gave that no label holds."""
+    unused, disputed = labelling.unused_cells(), []
+    for each in labelling.candidates:
+        for kind in PARTS:
+            if (others := unused.get(each.subject(kind))) and not (
+                used := labelling.decisions[each.subject(kind)]
+            ).time:
+                disputed.append(
+                    f"{SHEET} gives picture {LETTERS[each.place]} of prompt {each.group.number} more than one {kind} "
+                    f"for {each.aspect}. {used.value!r} is used, and not {' or '.join(map(repr, others))}."
+                )
+    counts = {
+        "more scores and critiques differ between rows of the sheet. Settle them on the page": len(
+            disputed[_MOST_NAMED:]
+        ),
+        "decisions on the page overrule the sheet": sum(bool(labelling.decisions[each].time) for each in unused),
+        "of the judge's reviews go against a person's choice, and are set aside. The page shows them": len(
+            labelling.set_aside
+        ),
+        "decisions are for pictures that have changed, gone or been regrouped. They are kept": labelling.lapsed(),
+    }
+    return disputed[:_MOST_NAMED] + [f"{count:,} {text}." for text, count in counts.items() if count]

@@ -1,14 +1,16 @@
 """The commands' options. Nothing here loads torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import tyro
 from annotated_types import Interval
 
 from disco_core.critic.folder import LIMITS, Precision
-from training.common.cli import CheckedOptions, Gpus
+from disco_core.errors import DiscoError
+from disco_core.headcount import MOST_PEOPLE
+from training.common.cli import CheckedOptions, Gpus, flag
 from training.config.schema import Count, JudgeConfig, PresetName
 from training.evaluate.options import ModelOptions
 from training.judge import MOST_AT_ONCE
@@ -19,26 +21,58 @@ _SIZES, _RANKS = (Interval(ge=least, le=most) for least, most in (LIMITS["size"]
 
 @dataclass(frozen=True)
 class LabelOptions(ModelOptions):
-    """Generate candidates and have a judge label their pairs. Run it again to resume, or to read corrections back."""
+    """Label pairs of images, with a judge or on a page. Run it again to resume, or to apply people's decisions."""
 
-    preset: tyro.conf.Positional[PresetName]  # with no default, so that no judge is paid to label cartoons
-    """The model that generates the candidates."""
+    # With no default, so that no judge is paid to label cartoons.
+    preset: Annotated[tyro.conf.Positional[PresetName | Path], tyro.conf.arg(metavar="PRESET|FOLDER")]
+    """The model that generates the candidates, or a folder of images with a sub-folder for each generator."""
     output: Path
     """The folder for images and labels: a new one, or one to resume."""
-    prompts: Path
-    """A .jsonl, .csv or .txt file of prompts. Identity is labelled for those that have references."""
+    prompts: Path | None = None
+    """A .jsonl, .csv or .txt file of prompts. Identity is labelled for those that have references. A preset needs
+    it. For a folder, the default is what `generate` left, or else each image's caption or metadata."""
     references: Path | None = None
     """The folder at which the references' paths start. By default, it is that of --prompts."""
     judge: JudgeConfig = JudgeConfig()
-    """The vision-language model that labels."""
-    candidates: Annotated[int, Interval(ge=2, le=len(LETTERS))] = 4
-    """The number of images for each prompt. Every two of them are a pair."""
+    """The vision-language model that labels. Without one, every pair is left to people."""
+    candidates: Annotated[int, Interval(ge=2, le=len(LETTERS))] | None = None
+    """The number of a prompt's images that are compared with each other. By default a preset generates 4, and a
+    folder's are taken up to 8 at a time."""
     test_share: Annotated[float, Interval(ge=0, lt=1)] = 0.1
     """The share of the prompts whose labels go to test.jsonl."""
     parallel: Annotated[int, Interval(ge=1, le=MOST_AT_ONCE)] = 8
     """An endpoint is asked this many questions at once."""
     ask_again: bool = False
     """Repeat the questions that got a tie or an unreadable answer."""
+    people: Annotated[int, Interval(ge=1, le=MOST_PEOPLE)] | None = None
+    """The head count of a folder's images whose prompts give none."""
+    decisions: tuple[Path, ...] = ()
+    """Files that the review page saved. Those in --output whose names start with `decisions` are always read."""
+
+    def check(self) -> None:
+        super().check()
+        if self.folder is None:
+            if self.prompts is None:
+                raise DiscoError(f"{self.preset} needs --prompts. For a folder of that name, write its whole path.")
+            if self.people:
+                raise DiscoError('--people is for a folder of images. Give the prompts a "people" field.')
+            return
+        if not self.folder.is_dir():
+            raise DiscoError(f"{self.folder} is neither a folder nor a preset ({', '.join(get_args(PresetName))}).")
+        folder, output = self.folder.resolve(), self.output.resolve()
+        if output.is_relative_to(folder) or folder.is_relative_to(output):
+            raise DiscoError("--output and FOLDER must lie apart, so that neither holds the other's pictures.")
+        for option in fields(ModelOptions):
+            if option.name != "gpus" and getattr(self, option.name) != option.default:
+                raise DiscoError(f"{flag(option.name)} is for a preset. A folder's images are generated already.")
+
+    @property
+    def folder(self) -> Path | None:
+        return self.preset if isinstance(self.preset, Path) else None
+
+    @property
+    def group_size(self) -> int:
+        return self.candidates or (len(LETTERS) if self.folder else 4)
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,23 @@
 """The review page, and the decisions that it saves."""
 
-import json
 import secrets
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from itertools import chain, starmap
-from pathlib import Path
 from typing import Any
 
 from PIL import Image
 from pydantic import BaseModel, StrictBool
 
 from disco_core.bank.holdings import Held
-from disco_core.errors import DiscoError
 from disco_core.faces.measurement import LEAST_JUDGED_WIDTH
 from disco_core.faces.thresholds import Thresholds
 from disco_core.files import write_json, write_text
 from training.common.cache import Cache
-from training.common.cli import validate
 from training.common.folders import Record
 from training.common.pages import render
+from training.common.pages.saved import read_saved
 from training.common.paths import printable, public_way
-from training.common.rows import text_of
 from training.evaluate.score import gallery
 from training.evaluate.score.looks import thumbnail_of
 from training.evaluate.score.rows import drawing_row
@@ -31,7 +27,6 @@ from .selection import Candidate
 
 PAGE = "review.html"
 DECISIONS = Record("decisions.json", "disco-decisions", 1)
-LARGEST_FILE = 64 << 20
 
 
 class Decision(BaseModel):
@@ -44,17 +39,7 @@ def read_decisions(options: CurateOptions) -> dict[str, Decision]:
     """Return those in the delivery's folder, with any that the command names over them."""
     own = options.output / DECISIONS.file
     files = [own] * own.exists() + ([options.decisions] if options.decisions else [])
-    return {each.file: each for file in files for each in _read(file)}
-
-
-def _read(file: Path) -> list[Decision]:
-    try:
-        found = json.loads(text_of(file, "decisions", LARGEST_FILE))
-        if {name: found[name] for name in DECISIONS.header} != DECISIONS.header:
-            raise DiscoError("it has another format or version.")
-        return validate(list[Decision], found["pictures"], "pictures")
-    except (DiscoError, ValueError, LookupError, TypeError, RecursionError) as error:
-        raise DiscoError(f"{file} is not a file of decisions from the review page: {error}") from error
+    return {each.file: each for file in files for each in read_saved(file, DECISIONS, "pictures", Decision)}
 
 
 def write_review(

@@ -4,14 +4,6 @@ const MOST_MATCHES = 8;
 const listed = pictures.filter((picture) => !picture.unlisted);
 let [kind, shown, current] = ["All", listed, 0];
 
-/** A string child is always text, never markup. */
-function html(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-const button = (text, onclick, properties) => html("button", { type: "button", onclick, ...properties }, text);
-
 pictures.forEach((picture, index) => Object.assign(picture, { index, links: [] }));
 for (const picture of pictures) {
   for (const [face, at, other, similarity] of picture.matches) {
@@ -22,21 +14,19 @@ for (const picture of pictures) {
 
 // Decisions. Those that are not saved yet outlive a reload, until the next run writes a new page.
 
-const chosen = new Map(Object.entries(JSON.parse((decisions && localStorage.getItem(delivery)) || "{}")));
+const chosen = decisions ? recall(delivery) : new Map();
 const isKept = (picture) => chosen.get(picture.file) ?? picture.kept;
 
 function decide(picture, keep) {
   if (!decisions || !picture.aspect) return;
   chosen.set(picture.file, keep);
-  localStorage.setItem(delivery, JSON.stringify(Object.fromEntries(chosen)));
+  remember(delivery, chosen);
   draw();
 }
 
 function save() {
   const fresh = listed.filter(({ file }) => chosen.has(file)).map(({ file, sha256 }) => ({ file, sha256, keep: chosen.get(file) }));
-  const all = { ...decisions, pictures: [...decisions.pictures.filter(({ file }) => !chosen.has(file)), ...fresh] };
-  const href = URL.createObjectURL(new Blob([JSON.stringify(all, null, 1)], { type: "application/json" }));
-  html("a", { href, download: "decisions.json" }).click();
+  saveDecisions({ ...decisions, pictures: [...decisions.pictures.filter(({ file }) => !chosen.has(file)), ...fresh] });
 }
 
 const choices = (picture) =>
@@ -147,12 +137,11 @@ function draw() {
   dialog.replaceChildren(marked(picture, true), html("aside", {}, button("Close", () => dialog.close(), { className: "close" }), caption(picture, true), ...matches(picture)));
 }
 
-addEventListener("keydown", (event) => {
-  const step = (keep) => () => (decide(shown[current], keep), move(current + 1));
-  const actions = { ArrowLeft: () => move(current - 1), ArrowRight: () => move(current + 1), e: () => move(current, true) };
-  const action = { ...actions, ...(decisions && { k: step(true), r: step(false) }) }[event.key];
-  if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  action();
+const step = (keep) => () => (decide(shown[current], keep), move(current + 1));
+onKeys({
+  ArrowLeft: () => move(current - 1),
+  ArrowRight: () => move(current + 1),
+  e: () => move(current, true),
+  ...(decisions && { k: step(true), r: step(false) }),
 });
 draw();

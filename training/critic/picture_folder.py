@@ -1,0 +1,157 @@
+"""Group a folder's images by prompt, whatever generated them, and copy them into the label folder."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from math import ceil
+from pathlib import Path
+from typing import NamedTuple
+
+from disco_core.errors import DiscoError
+from disco_core.files import atomic, file_sha256
+from disco_core.images import as_pil, read_picture
+from training.common.paths import find_pictures, original, printable
+from training.evaluate.options import ScoreOptions
+from training.evaluate.records import PROMPTS, read_generation
+from training.evaluate.score.entries import Entry, list_entries, match_prompts
+from training.prompts import Prompt, read_prompts
+
+from .candidates import Group, wording
+from .label_folder import PICTURES, check_settings, copy_references, name_references
+from .options import LabelOptions
+
+SHOWN_BY_BROWSERS = (".png", ".jpg", ".jpeg", ".webp")
+
+
+class Found(NamedTuple):
+    groups: list[Group]
+    left_out: dict[str, str]  # the reason, by the image's name
+
+
+class _Picture(NamedTuple):
+    file: str
+    generator: str
+    copy: Path
+
+
+def gather_pictures(options: LabelOptions, source: Path) -> Found:
+    pictures, output = find_pictures(source), options.output.resolve()
+    entries = [entry for entry in _entries(options, source, pictures) if entry.path]
+    left_out = dict.fromkeys(sorted(pictures.keys() - {entry.file for entry in entries}), "No prompt names it.")
+    left_out |= {entry.file: fault for entry in entries if (fault := _fault(entry, options))}
+    entries = [entry for entry in entries if entry.file not in left_out]
+    prompts, references = name_references([_prompt(entry, options) for entry in entries])
+    check_settings(options, {"pictures": "from a folder"})
+    copy_references(references, output)
+    with ThreadPoolExecutor(8) as pool:
+        copies = list(pool.map(partial(_copy, output=output), entries))
+
+    scenes: dict[tuple[str, tuple[str, ...]], tuple[Prompt, dict[Path, _Picture]]] = {}
+    for entry, prompt, copy in zip(entries, prompts, copies, strict=True):
+        if isinstance(copy, str):
+            left_out[entry.file] = copy
+            continue
+        _, known = scenes.setdefault((wording(prompt.prompt), prompt.references), (prompt, {}))
+        picture = _Picture(entry.file, _sub_folder(entry.file) or printable(source.resolve().name), copy)
+        if (first := known.setdefault(copy, picture)) != picture:
+            left_out[entry.file] = f"It is a copy of {first.file}."
+
+    groups: list[Group] = []
+    for prompt, known in scenes.values():
+        for members in _dealt(list(known.values()), options.group_size):
+            if len(members) == 1:
+                left_out[members[0].file] = "No other picture is left with the same prompt and references."
+                continue
+            files, generators, paths = zip(*sorted(members, key=lambda each: each.copy), strict=True)  # a blind order
+            cast = tuple(output / name for name in prompt.references)
+            groups.append(Group(len(groups) + 1, prompt, cast, paths, generators, files))
+    if not groups:
+        file, reason = next(iter(left_out.items()))
+        raise DiscoError(f"No two pictures in {source} can be compared. {file}: {reason}")
+    return Found(groups, left_out)
+
+
+def _entries(options: LabelOptions, source: Path, pictures: dict[str, Path]) -> Iterator[Entry]:
+    """Find each image's prompt as `score` does, except that every sub-folder may hold the same prompts again."""
+    listed = read_prompts(options.prompts) if options.prompts else []
+    start = options.references or (options.prompts.parent if options.prompts else None)
+    if any(set(prompt.file or "") & {"/", "\\"} for prompt in listed) or read_generation(source):
+        matched = match_prompts(source, pictures, listed or read_prompts(source / PROMPTS))
+        yield from (_placed(entry, "", start or source) for entry in matched)
+        return
+    parts: dict[str, dict[str, Path]] = defaultdict(dict)
+    for file, path in pictures.items():
+        parts[_sub_folder(file)][file] = path
+    for name, part in parts.items():
+        folder, inside = source / original(name), {file.split("/", 1)[-1]: path for file, path in part.items()}
+        generated, numbered = read_generation(folder), all(Path(file).stem.isdecimal() for file in part)
+        if generated or (listed and (listed[0].file or len(listed) == 1 or numbered)):
+            try:
+                matched = match_prompts(folder, inside, read_prompts(folder / PROMPTS) if generated else listed)
+            except DiscoError as error:
+                yield from (Entry(file, path, doubt=str(error)) for file, path in part.items())
+            else:
+                yield from (_placed(entry, name, start or folder) for entry in matched)
+        else:
+            for entry in list_entries(ScoreOptions(source, options.output), part, None):
+                yield _placed(_by_wording(entry, listed), "", start or source)
+
+
+def _by_wording(entry: Entry, listed: Sequence[Prompt]) -> Entry:
+    """An image's own metadata names no references, so it takes those of the listed prompt with the same words."""
+    if not listed or not entry.prompt:
+        return entry
+    words = wording(entry.prompt)
+    same = {(prompt.people, prompt.references) for prompt in listed if wording(prompt.prompt) == words}
+    if len(same) != 1:
+        doubt = 'comes with different references in --prompts. Give each a "file".' if same else "is not in --prompts."
+        return replace(entry, prompt=None, doubt=f"Its prompt {doubt}")
+    ((people, references),) = same
+    return replace(entry, people=people, references=references)
+
+
+def _placed(entry: Entry, sub_folder: str, start: Path) -> Entry:
+    references = tuple(str(start.absolute() / name) for name in entry.references)
+    return replace(entry, file=f"{sub_folder}/{entry.file}" if sub_folder else entry.file, references=references)
+
+
+def _sub_folder(file: str) -> str:
+    return file.partition("/")[0] if "/" in file else ""
+
+
+def _fault(entry: Entry, options: LabelOptions) -> str | None:
+    if not entry.prompt:
+        return entry.doubt or "It holds no prompt. Give it a caption, or pass --prompts."
+    return None if entry.people or options.people else "Its prompt gives no head count. Pass --people."
+
+
+def _prompt(entry: Entry, options: LabelOptions) -> Prompt:
+    return Prompt(entry.prompt or "", entry.people or options.people or 0, references=entry.references)
+
+
+def _copy(entry: Entry, output: Path) -> Path | str:
+    """Return the image's copy, which is named by its content, or else why the image cannot be read."""
+    assert entry.path
+    try:
+        suffix = entry.path.suffix.lower()
+        is_shown = suffix in SHOWN_BY_BROWSERS
+        copy = output / PICTURES / f"{file_sha256(entry.path)[:16]}{suffix if is_shown else '.png'}"
+        pixels = None if copy.exists() else read_picture(entry.path)
+    except (DiscoError, OSError) as error:
+        return entry.without_path(error)
+    if pixels is not None:
+        with atomic(copy) as file:
+            if is_shown:
+                shutil.copyfile(entry.path, file)
+            else:
+                as_pil(pixels).save(file, "png")
+    return copy
+
+
+def _dealt(pictures: Sequence[_Picture], most: int) -> list[Sequence[_Picture]]:
+    """Deal a prompt's images into as few groups as hold them, so that each generator is spread over the groups."""
+    count, ordered = ceil(len(pictures) / most), sorted(pictures, key=lambda each: each.generator)
+    return [ordered[first::count] for first in range(count)]
