@@ -2,8 +2,9 @@
 
 import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
+from itertools import product
 
 from disco_core.errors import DiscoError
 from training.common.cache import Cache, open_cache
@@ -157,24 +158,25 @@ def _write(
 
 def _notes(labelling: Labelling) -> list[str]:
     """Say what the judge or a person gave that no label holds."""
-    unused, disputed = labelling.unused_cells(), []
-    for each in labelling.candidates:
-        for kind in PARTS:
-            if (others := unused.get(each.subject(kind))) and not (
-                used := labelling.decisions[each.subject(kind)]
-            ).time:
-                disputed.append(
-                    f"{SHEET} gives picture {LETTERS[each.place]} of prompt {each.group.number} more than one {kind} "
-                    f"for {each.aspect}. {used.value!r} is used, and not {' or '.join(map(repr, others))}."
-                )
+    disputes = list(_disputes(labelling))
+    on_the_page = sum(bool(labelling.decisions[each].time) for each in labelling.unused_cells())
     counts = {
-        "more scores and critiques differ between rows of the sheet. Settle them on the page": len(
-            disputed[_MOST_NAMED:]
-        ),
-        "decisions on the page overrule the sheet": sum(bool(labelling.decisions[each].time) for each in unused),
-        "of the judge's reviews go against a person's choice, and are set aside. The page shows them": len(
-            labelling.set_aside
-        ),
+        "more scores and critiques differ between rows of the sheet. The page shows them": len(disputes[_MOST_NAMED:]),
+        "decisions on the page overrule the sheet": on_the_page,
+        "of the judge's reviews go against a person's choice, and are set aside": len(labelling.set_aside),
+        "of the judge's choices go against a person's score, and give no label": labelling.overruled(),
         "decisions are for pictures that have changed, gone or been regrouped. They are kept": labelling.lapsed(),
     }
-    return disputed[:_MOST_NAMED] + [f"{count:,} {text}." for text, count in counts.items() if count]
+    return disputes[:_MOST_NAMED] + [f"{count:,} {text}." for text, count in counts.items() if count]
+
+
+def _disputes(labelling: Labelling) -> Iterator[str]:
+    """Name the scores and critiques on which rows of the sheet disagree, until the page settles them."""
+    unused = labelling.unused_cells()
+    for each, kind in product(labelling.candidates, PARTS):
+        subject = each.subject(kind)
+        if subject in unused and not (used := labelling.decisions[subject]).time:
+            yield (
+                f"{SHEET} gives picture {LETTERS[each.place]} of prompt {each.group.number} more than one {kind} "
+                f"for {each.aspect}. {used.value!r} is used, and not {' or '.join(map(repr, unused[subject]))}."
+            )

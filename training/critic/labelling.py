@@ -86,6 +86,11 @@ class Labelling:
                 unused[each.subject].append(each.value)
         return dict(unused)
 
+    def overruled(self) -> int:
+        """Count the judge's choices that give no label because of a person's score."""
+        chosen = (self._choice(pair) for pair in self.pairs if self.answers.verdict(pair).preferred is not None)
+        return sum(each.preferred is None and each.source == "model" for each in chosen)
+
     def lapsed(self) -> int:
         """Count the decisions that are about none of these images or pairs."""
         subjects = {each.subject(kind) for each in self.candidates for kind in PARTS} | set(map(_subject, self.pairs))

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -43,6 +43,8 @@ def gather_pictures(options: LabelOptions, source: Path) -> Found:
     left_out = dict.fromkeys(sorted(pictures.keys() - {entry.file for entry in entries}), "No prompt names it.")
     left_out |= {entry.file: fault for entry in entries if (fault := _fault(entry, options))}
     entries = [entry for entry in entries if entry.file not in left_out]
+    if missing := next((name for entry in entries for name in entry.references if not Path(name).is_file()), None):
+        raise DiscoError(f"The reference {missing} is missing. Pass --references the folder at which its path starts.")
     prompts, references = name_references([_prompt(entry, options) for entry in entries])
     check_settings(options, {"pictures": "from a folder"})
     copy_references(references, output)
@@ -82,6 +84,9 @@ def _entries(options: LabelOptions, source: Path, pictures: dict[str, Path]) -> 
         matched = match_prompts(source, pictures, listed or read_prompts(source / PROMPTS))
         yield from (_placed(entry, "", start or source) for entry in matched)
         return
+    worded = defaultdict(list)
+    for prompt in listed:
+        worded[wording(prompt.prompt)].append(prompt)
     parts: dict[str, dict[str, Path]] = defaultdict(dict)
     for file, path in pictures.items():
         parts[_sub_folder(file)][file] = path
@@ -97,15 +102,14 @@ def _entries(options: LabelOptions, source: Path, pictures: dict[str, Path]) -> 
                 yield from (_placed(entry, name, start or folder) for entry in matched)
         else:
             for entry in list_entries(ScoreOptions(source, options.output), part, None):
-                yield _placed(_by_wording(entry, listed), "", start or source)
+                yield _placed(_by_wording(entry, worded), "", start or source)
 
 
-def _by_wording(entry: Entry, listed: Sequence[Prompt]) -> Entry:
+def _by_wording(entry: Entry, worded: Mapping[str, list[Prompt]]) -> Entry:
     """An image's own metadata names no references, so it takes those of the listed prompt with the same words."""
-    if not listed or not entry.prompt:
+    if not worded or not entry.prompt:
         return entry
-    words = wording(entry.prompt)
-    same = {(prompt.people, prompt.references) for prompt in listed if wording(prompt.prompt) == words}
+    same = {(prompt.people, prompt.references) for prompt in worded.get(wording(entry.prompt), ())}
     if len(same) != 1:
         doubt = 'comes with different references in --prompts. Give each a "file".' if same else "is not in --prompts."
         return replace(entry, prompt=None, doubt=f"Its prompt {doubt}")

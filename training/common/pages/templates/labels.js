@@ -82,11 +82,11 @@ function choice(pair) {
 
 const isOpen = (pair) => pair.outcome !== "identical" && choice(pair)[0] === null && !choice(pair)[1];
 const lacksReview = (side) => isSetAside(side) && KINDS.some((kind) => decided(kind, side) === null);
-const isDisputed = (side) => KINDS.some((kind) => unused[subject(kind, side)] && !latest(kind, side).time);
+const isDisputed = (side, kind) => unused[subject(kind, side)] && !latest(kind, side).time;
 const FILTERS = {
   All: () => true,
   Open: isOpen,
-  "To check": (pair) => choice(pair)[3] || pair.sides.some(isDisputed) || (decided("better", pair) && pair.sides.some(lacksReview)),
+  "To check": (pair) => choice(pair)[3] || pair.sides.some((side) => KINDS.some((kind) => isDisputed(side, kind))) || (decided("better", pair) && pair.sides.some(lacksReview)),
   "By a person": (pair) => choice(pair)[1],
 };
 let [filter, pair] = ["All", pairs.find(({ name }) => `#${name}` === location.hash) ?? pairs[0]];
@@ -120,9 +120,11 @@ const offer = (text, label, about, values, className) => html("div", { className
 function offers(side) {
   const { critique, score } = side.judged;
   const judges = `${rounded(score)} and “${critique}”`;
-  const rows = KINDS.flatMap((kind) => (unused[subject(kind, side)] ?? []).map((value) => [kind, value]))
-    .filter(([kind, value]) => value !== given(kind, side))
-    .map(([kind, value]) => offer(`The sheet also gives this ${kind}: ${value}`, "Use it", side, { [kind]: value }, "warn"));
+  const rows = KINDS.flatMap((kind) => {
+    const inSheet = [...(isDisputed(side, kind) ? [given(kind, side)] : []), ...(unused[subject(kind, side)] ?? [])];
+    const others = inSheet.filter((value) => isDisputed(side, kind) || value !== given(kind, side));
+    return others.map((value) => offer(`A row of the sheet gives this ${kind}: ${value}`, "Use it", side, { [kind]: value }, "warn"));
+  });
   const missing = Object.fromEntries(KINDS.filter((kind) => decided(kind, side) === null).map((kind) => [kind, side.judged[kind]]));
   if (lacksReview(side)) rows.push(offer(`A person's choice goes against the judge's ${judges}, so that is set aside.`, "Keep it", side, missing, "warn"));
   if (KINDS.some((kind) => decided(kind, side) !== null)) {
@@ -133,9 +135,10 @@ function offers(side) {
 
 function drawSide(figure, index) {
   const side = pair.sides[index];
-  Object.assign(figure.querySelector("a"), { href: side.url, title: "Open at full size" });
+  figure.querySelector("a").href = side.url;
   const image = figure.querySelector("img");
-  if (image.getAttribute("src") !== side.url) Object.assign(image, { src: side.url, alt: `Picture ${side.letter}`, title: side.file });
+  if (image.getAttribute("src") !== side.url) Object.assign(image, { src: side.url, alt: `Picture ${side.letter}` });
+  image.title = choice(pair)[1] ? side.file : ""; // its name may tell its generator, which would sway the choice
   const isBetter = choice(pair)[0] === index;
   figure.className = isBetter ? "current" : "";
   Object.assign(figure.querySelector(".better"), { textContent: `${side.letter} is better`, ariaPressed: isBetter, disabled: pair.outcome === "identical" });
