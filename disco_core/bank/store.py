@@ -13,7 +13,7 @@ from ..errors import DiscoError
 VERSION = 2
 PATIENCE_SECONDS = 60
 
-_APPLICATION = int.from_bytes(b"DsCo")
+_APPLICATION = int.from_bytes(b"DsCo", "big")
 _NAME = re.compile(r"\w[\w -]{0,59}")
 _TABLES = (
     "CREATE TABLE bank (code TEXT NOT NULL, previous_code TEXT, embedder TEXT)",
