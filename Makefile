@@ -32,19 +32,21 @@ lint: .venv/.developer
 	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$(CURDIR)" "$$link/pack" && \
 		MYPYPATH=$$link $(BIN)/mypy -m pack -p pack.nodes
 
-.venv/.installed: pyproject.toml
+.venv/.installed: pyproject.toml training/requirements.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# insightface drags in the CPU runtime, whose files overwrite the GPU build's.
+# insightface drags in the CPU runtime, whose files overwrite the GPU build's, and an OpenCV that needs libGL.
 .venv/.developer: .venv/.installed
 	$(BIN)/pip install --quiet --editable '.[dev,insightface]'
 	if $(BIN)/pip show --quiet onnxruntime-gpu; then \
 		$(BIN)/pip uninstall --quiet --yes onnxruntime && \
 		$(BIN)/pip install --quiet --force-reinstall --no-deps onnxruntime-gpu; fi
+	$(BIN)/pip uninstall --quiet --yes opencv-python
+	$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
-.venv/.assets: .venv/.developer tests/support/assets.py
+.venv/.assets: .venv/.developer tests/support/assets.py requirements.txt
 	$(BIN)/python tests/support/assets.py
 	touch $@

@@ -28,9 +28,9 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_sessionfinish(session):
-    """In CI only a missing GPU, or the missing optional pictures, may excuse a test."""
+    """In CI only a missing GPU, or the missing optional pictures and example files, may excuse a test."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     skipped = reporter.stats.get("skipped", []) if reporter and os.environ.get("CI") else []
-    if unexcused := [report.nodeid for report in skipped if not re.search("CUDA|pictures", report.longrepr[2])]:
+    if unexcused := [report.nodeid for report in skipped if not re.search("CUDA|pictures|example", report.longrepr[2])]:
         reporter.write_line(f"\nThese may not skip in CI: {unexcused}", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
