@@ -64,6 +64,15 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def is_shut(folder: Path) -> bool:
+    """Whether looking into a folder fails for another reason than that it is not there."""
+    try:
+        os.scandir(folder).close()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
 def file_sha256(path: Path, followed_by: bytes = b"") -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:

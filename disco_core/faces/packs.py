@@ -10,10 +10,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ..download import Progress
+from ..download import Progress, mirrored
 from ..download import download as download_file
 from ..errors import DiscoError, DownloadFailed
-from ..files import atomic
+from ..files import atomic, is_shut
 from .onnx.graph import read_signature
 
 CROP_SIZE = 112
@@ -27,8 +27,14 @@ class KnownPack:
     licence: str
     sha256: tuple[str, ...] = ()  # of the zip, or of each file
 
+    def by_hand(self, folder: Path) -> str:
+        """Say what to get, from where, and where it goes."""
+        if self.source.endswith(".zip"):
+            return f"Download {self.source}, and put its {' and '.join(self.files)} into {folder}."
+        return f"Download {' and '.join(mirrored(f'{self.source}/{file}') for file in self.files)} into {folder}."
 
-_RELEASE = "https://github.com/deepinsight/insightface/releases/download/v0.7"
+
+_RELEASE = "https://github.com/deepinsight/insightface/releases/download/model-zoo"
 _RESEARCH_ONLY = "non-commercial research only"
 
 KNOWN_PACKS = {
@@ -38,7 +44,12 @@ KNOWN_PACKS = {
         _RESEARCH_ONLY,
         ("80ffe37d8a5940d59a7384c201a2a38d4741f2f3c51eef46ebb28218a7b0ca2f",),
     ),
-    "antelopev2": KnownPack(f"{_RELEASE}/antelopev2.zip", ("scrfd_10g_bnkps.onnx", "glintr100.onnx"), _RESEARCH_ONLY),
+    "antelopev2": KnownPack(
+        f"{_RELEASE}/antelopev2.zip",
+        ("scrfd_10g_bnkps.onnx", "glintr100.onnx"),
+        _RESEARCH_ONLY,
+        ("8e182f14fc6e80b3bfa375b33eb6cff7ee05d8ef7633e738d1c89021dcf0c5c5",),
+    ),
     "buffalo_sc": KnownPack(
         f"{_RELEASE}/buffalo_sc.zip",
         ("det_500m.onnx", "w600k_mbf.onnx"),
@@ -88,28 +99,33 @@ def find_pack(
     if known and download:
         return _install(known, places[0], progress)
     wanted = (
-        f"It needs {' and '.join(known.files)}, from {known.source}."
+        known.by_hand(places[0])
         if known
         else f"Give a folder with an SCRFD or YuNet detector and an embedder, or one of {', '.join(KNOWN_PACKS)}."
     )
-    raise DiscoError(f"The face pack '{name_or_dir}' was not found. {wanted} Searched:{''.join(faults)}")
+    raise DiscoError(f"The face pack '{name_or_dir}' was not found. {wanted}\nSearched:{''.join(faults)}")
 
 
 def installed_packs(roots: Sequence[Path] = ()) -> list[str]:
     """The names that `find_pack` finds without a download."""
     names = set()
-    for folder in (folder for root in _with_home(roots) for folder in root.glob("[!.]*")):
+    for folder in (folder for root in _with_home(roots) if not is_shut(root) for folder in root.glob("[!.]*")):
         with suppress(DiscoError):
             names.add(_open(folder).name)
     return sorted(names)
 
 
 def _with_home(roots: Sequence[Path]) -> list[Path]:
-    return [*map(Path, roots), Path.home() / ".insightface" / "models"]
+    try:
+        return [*map(Path, roots), Path.home() / ".insightface" / "models"]
+    except RuntimeError:  # a container's user may have no home
+        return list(map(Path, roots))
 
 
 def _open(folder: Path) -> Pack:
     """Tells the networks by their shapes, because packs hold others too and name them as they like."""
+    if is_shut(folder):
+        raise DiscoError(f"{folder}: this user cannot read it")
     if not folder.is_dir():
         raise DiscoError(f"{folder}: no such folder")
     found: dict[str, Path] = {}
@@ -126,7 +142,8 @@ def _open(folder: Path) -> Pack:
 
 def _model_files(folder: Path) -> Iterator[Path]:
     for place in (folder, folder / folder.name):  # antelopev2.zip unpacks one folder too deep
-        yield from sorted(file for file in place.glob("[!.]*") if file.suffix.lower() == ".onnx")
+        if not is_shut(place):
+            yield from sorted(file for file in place.glob("[!.]*") if file.suffix.lower() == ".onnx")
 
 
 def _role(file: Path) -> str:
@@ -148,8 +165,8 @@ def _install(known: KnownPack, folder: Path, progress: Progress | None) -> Pack:
                 _publish(_fetch(known, Path(scratch), progress), folder)
     except (OSError, zipfile.BadZipFile, DiscoError) as error:
         raise DownloadFailed(
-            f"Cannot fetch the face pack '{folder.name}'. {error}\n"
-            f"To install it by hand, put {' and '.join(known.files)} from {known.source} into {folder}."
+            f"The face pack '{folder.name}' is missing or damaged, and could not be fetched. {known.by_hand(folder)}\n"
+            f"Cause: {error}"
         ) from error
     return _open(folder)
 

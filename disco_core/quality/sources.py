@@ -36,7 +36,7 @@ def fetch_quality(name: str, folder: Path | None = None) -> Path:
 
 def check_quality(name: str, folder: Path | None = None) -> None:
     """Raise unless every file is in the folder or can be downloaded. Downloads no weights, and keeps nothing."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+    from huggingface_hub import get_hf_file_metadata
 
     model, folder = describe(name), folder or _default_folder(name)
     for file in _missing(model, folder):
@@ -44,7 +44,7 @@ def check_quality(name: str, folder: Path | None = None) -> None:
             if file == RUBRIC_FILE:
                 download_rubric()
             else:
-                get_hf_file_metadata(hf_hub_url(_repository(model, file), file))
+                get_hf_file_metadata(_address(model, file))
 
 
 def _default_folder(name: str) -> Path:
@@ -80,11 +80,19 @@ def _explaining(name: str, folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each major version of the hub's client lets another HTTP library's errors through
-        missing = ", ".join(_missing(describe(name), folder))
+        model = describe(name)
+        files = "".join(f"\n  {_address(model, file)}" for file in reversed(_missing(model, folder)))
         raise DiscoError(
-            f"{name} needs {missing} in {folder}, and downloading failed: {error}\n"
-            "On a machine without a network, copy that folder from one that has downloaded it."
+            f"{name} could not be downloaded. Put these files into {folder}:{files}\nCause: {error}"
         ) from error
+
+
+def _address(model: QualityModel, file: str) -> str:
+    from huggingface_hub import hf_hub_url
+
+    if file == RUBRIC_FILE:
+        return f"{file}, from this folder on a machine that has a network"
+    return hf_hub_url(_repository(model, file), file)
 
 
 def weights_id(name: str, folder: Path | None, quantised: bool) -> str:

@@ -1,10 +1,12 @@
 import hashlib
+import ssl
 
 import pytest
 
 from disco_core import download as downloading
 from disco_core.download import download
 from disco_core.errors import DiscoError
+from disco_core.faces.packs import KNOWN_PACKS
 
 CONTENT = bytes(range(256)) * 10_000
 
@@ -15,6 +17,23 @@ def test_a_download_is_checked_and_reports_progress(server, tmp_path):
     download(f"{server.url}/file", target, hashlib.sha256(CONTENT).hexdigest(), lambda *step: reports.append(step))
     assert target.read_bytes() == CONTENT
     assert len(reports) > 1 and reports[-1] == (len(CONTENT), len(CONTENT))
+
+
+def test_the_hubs_files_come_from_the_mirror_that_hf_endpoint_names(server, tmp_path, monkeypatch):
+    server.files["/maker/model/file"] = CONTENT
+    monkeypatch.setenv("HF_ENDPOINT", f"{server.url}/")
+    assert downloading.mirrored(KNOWN_PACKS["auraface"].source).startswith(f"{server.url}/fal/")
+    monkeypatch.setattr(downloading, "_HUB", f"{server.url}/hub/")
+    download(f"{server.url}/hub/maker/model/file", tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == CONTENT
+
+
+def test_a_python_with_no_certificates_of_its_own_still_trusts_the_usual_ones(server, tmp_path, monkeypatch):
+    server.files["/file"], contexts, urlopen = CONTENT, [], downloading.urlopen
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_: None)
+    monkeypatch.setattr(downloading, "urlopen", lambda url, **how: contexts.append(how["context"]) or urlopen(url))
+    download(f"{server.url}/file", tmp_path / "file")
+    assert contexts[0].verify_mode == ssl.CERT_REQUIRED and len(contexts[0].get_ca_certs()) > 50
 
 
 def test_the_default_progress_is_a_bar(server, tmp_path, capsys):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support.assets import FACE_PACK
+from support.assets import FACE_PACK, UNREADABLE
 
 from disco_core.errors import DiscoError
 from disco_core.faces import packs
@@ -55,6 +55,18 @@ def test_packs_are_found_where_users_keep_them_with_no_network(tmp_path, home, s
     assert not server.requests
 
 
+@pytest.mark.parametrize("fault", ["unreadable", "absent"])
+def test_packs_are_found_without_a_home_folder(monkeypatch, fault):
+    def home():
+        if fault == "absent":
+            raise RuntimeError("Could not determine home directory.")
+        return UNREADABLE
+
+    monkeypatch.setattr(Path, "home", home)
+    assert installed_packs([FACE_PACK.parent]) == [FACE_PACK.name]
+    assert find_pack(FACE_PACK.name, [UNREADABLE, FACE_PACK.parent]).embedder == FACE_PACK / FILES[1]
+
+
 def test_networks_are_told_by_shape_among_others(home):
     (home / "mine").mkdir(parents=True)
     shutil.copy(FACE_PACK / FILES[0], home / "mine" / "b.onnx")
@@ -96,9 +108,11 @@ def test_callers_who_ask_at_once_share_one_download(tmp_path, server, name, requ
     assert [path.name for path in root.iterdir() if path.suffix != ".lock"] == [name]
 
 
-def test_a_wrong_hash_installs_nothing_and_says_how_to_do_it_by_hand(home):
-    with pytest.raises(DiscoError, match=r"(?s)SHA-256.*by hand"):
+def test_a_wrong_hash_installs_nothing_and_says_how_to_do_it_by_hand(home, server):
+    with pytest.raises(DiscoError, match="SHA-256") as error:
         find_pack("bad")
+    remedy, cause = str(error.value).splitlines()
+    assert all(str(part) in remedy for part in (server.url, *FILES, home / "bad")) and str(home) not in cause
     assert [path for path in home.iterdir() if path.suffix != ".lock"] == []
 
 

@@ -72,12 +72,12 @@ def test_checking_asks_for_each_file_and_keeps_nothing(name, hub, tmp_path):
 @pytest.mark.parametrize("action", [check_quality, fetch_quality, load_quality])
 def test_without_a_network_the_error_lists_the_files(name, hub, tmp_path, action):
     hub.online = False
-    with pytest.raises(DiscoError, match=rf"needs config.json, .*{MODELS[name].weights} in .*no route"):
+    with pytest.raises(DiscoError, match=rf"(?s)into \S*new:\n  https://\S*{MODELS[name].weights}\n.*no route"):
         action(name, tmp_path / "new")
 
 
 @pytest.mark.parametrize("name", ["hpsv3"])
 def test_an_altered_release_is_refused_before_the_weights_are_fetched(name, release, tmp_path):
     release.write_bytes(release.read_bytes() + b"!")
-    with pytest.raises(DiscoError, match=r"(?s)needs rubric.txt, HPSv3.safetensors .*SHA-256"):
+    with pytest.raises(DiscoError, match=r"(?s)HPSv3.safetensors\n  rubric.txt.*SHA-256"):
         fetch_quality(name, tmp_path / "new")
