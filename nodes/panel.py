@@ -21,7 +21,7 @@ from torch import Tensor
 
 from ..disco_core.files import atomic
 from ..disco_core.images import to_rgb8
-from ..disco_core.picking.drawing import remarks_of
+from ..disco_core.picking.drawing import colours_of, remarks_of
 from ..disco_core.verdict import Outcome, Verdict
 from ..disco_core.wording import figure
 from .sockets import FaceBatch
@@ -120,6 +120,7 @@ def _likeness(verdict: Verdict) -> dict[str, Any]:
         "boxes": verdict.faces.boxes.round().astype(int).tolist(),
         "background": verdict.faces.background[:MOST_BACKGROUND].round().astype(int).tolist(),
         "remarks": [remark.partition(":")[0] for remark in remarks_of(verdict)],
+        "colours": colours_of(verdict),
         "compared": compared,
         "relations": relations[block].tolist(),  # 0 for different people, 1 for look-alikes, and 2 for a doubt
         "similarities": [[float(figure(value)) for value in row] for row in verdict.similarities[block]],

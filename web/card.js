@@ -13,8 +13,12 @@ export class Card {
   );
 
   open() {
-    document.body.append(this.#element);
-    return this.#panel;
+    if (!this.#element.isConnected) document.body.append(this.#element);
+  }
+
+  show(result) {
+    if (result) this.#panel.show(result);
+    else this.close();
   }
 
   close() {

@@ -6,6 +6,7 @@ import { manageBank } from "./bank.js";
 import { Card } from "./card.js";
 import { html } from "./dom.js";
 import { Panel } from "./panel.js";
+import { activeResults, followJobs } from "./results.js";
 
 const NODES = new Set([
   "DisCoCountScore",
@@ -22,6 +23,8 @@ const LEAST_WIDTH = 520;
 const LEAST_HEIGHT = 320;
 
 const panels = new WeakMap();
+const card = new Card();
+let carded; // the id of the node that the card stands for
 let panelsMade = 0;
 
 app.registerExtension({
@@ -32,16 +35,16 @@ app.registerExtension({
   },
 
   setup() {
-    const card = new Card();
-    api.addEventListener("disco.status", ({ detail }) => {
-      const node = nodeOf(detail.node);
-      panels.get(node)?.say(detail.text);
-      if (isHidden(node)) card.open().say(detail.text);
+    followJobs((id) => {
+      if (id !== undefined && isHidden(nodeOf(id))) {
+        carded = String(id);
+        card.open();
+      }
+      refresh();
     });
-    api.addEventListener("executed", ({ detail }) => {
-      if (detail.output?.disco_panel && isHidden(nodeOf(detail.node))) card.open().show(detail.output.disco_panel);
-    });
-    for (const ending of ["execution_interrupted", "execution_error"]) api.addEventListener(ending, () => stop(card));
+    api.addEventListener("disco.notice", ({ detail }) =>
+      app.extensionManager.toast.add({ severity: "warn", summary: "DisCo", detail: detail.text, life: 15000 }),
+    );
   },
 
   nodeCreated(node) {
@@ -52,15 +55,19 @@ app.registerExtension({
     if (NODES.has(node.comfyClass)) addPanel(node);
   },
 
-  // Switching tabs and undoing make every node anew, and then hand back the results that ComfyUI kept.
-  onNodeOutputsUpdated(outputs) {
-    const root = app.rootGraph;
-    for (const graph of [root, ...root.subgraphs.values()]) {
-      const prefix = graph === root ? "" : `${graph.id}:`;
-      for (const node of graph.nodes) panels.get(node)?.show(outputs[prefix + node.id]?.disco_panel);
-    }
-  },
+  // Switching tabs and undoing make every node anew, and then call this. So does opening a job from the history.
+  onNodeOutputsUpdated: (outputs) => refresh(outputs),
 });
+
+function refresh(outputs = app.nodeOutputs) {
+  const [root, results] = [app.rootGraph, activeResults()];
+  const ofNode = new Map([...(results ?? [])].map(([id, result]) => [nodeOf(id), result]));
+  for (const graph of [root, ...root.subgraphs.values()]) {
+    const kept = (node) => ({ messages: outputs[graph === root ? node.id : `${graph.id}:${node.id}`]?.disco_panel });
+    for (const node of graph.nodes) panels.get(node)?.show(results ? ofNode.get(node) : kept(node));
+  }
+  card.show(results?.get(carded));
+}
 
 /** The node of an id such as "12:5", which is node 5 in the subgraph that node 12 stands for. */
 function nodeOf(id) {
@@ -74,14 +81,6 @@ function nodeOf(id) {
 
 const isHidden = (node) => node?.comfyClass === "DisCoDistinctPeople" && node.graph !== app.canvas.graph;
 
-/** No panel may go on saying that its node is at work. */
-function stop(card) {
-  card.close();
-  for (const graph of [app.rootGraph, ...app.rootGraph.subgraphs.values()]) {
-    for (const node of graph.nodes) panels.get(node)?.hush();
-  }
-}
-
 function addPanel(node) {
   const panel = new Panel();
   panels.set(node, panel);
@@ -90,13 +89,18 @@ function addPanel(node) {
   // A type of its own, or after an undo the Vue renderer would go on showing the panel of the node that this replaces.
   const type = `disco_panel_${++panelsMade}`;
   // The option keeps the panel out of the prompt, and the property keeps it out of the saved workflow.
-  const options = { serialize: false, hideOnZoom: false, margin: 10, getMinHeight: () => LEAST_HEIGHT + 20 };
+  // ComfyUI's properties panel would draw the widget too, and leave its own width on it.
+  const size = { margin: 10, getMinHeight: () => LEAST_HEIGHT + 20 };
+  const options = { serialize: false, hideOnZoom: false, hideInPanel: true, ...size };
   node.addDOMWidget("disco_panel", type, panel.element, options).serialize = false;
   node.setSize([Math.max(node.size[0], LEAST_WIDTH), node.computeSize()[1]]);
+  panel.element.addEventListener("wheel", zoomCanvas);
+}
 
-  const onExecuted = node.onExecuted;
-  node.onExecuted = function (output) {
-    onExecuted?.call(this, output);
-    panel.show(output?.disco_panel);
-  };
+/** The wheel does over a panel what it does elsewhere, unless there is a long verdict to scroll. */
+function zoomCanvas(event) {
+  const text = event.target.closest(".disco-verdict");
+  if (event.defaultPrevented || text?.scrollHeight > text?.clientHeight) return;
+  event.preventDefault();
+  app.canvas.canvas.dispatchEvent(new WheelEvent("wheel", event));
 }

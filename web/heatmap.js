@@ -41,7 +41,7 @@ export function heatMap(page, point) {
   );
 }
 
-function pairAt({ compared, similarities, relations, remarks }, row, column) {
+function pairAt({ compared, similarities, relations, remarks, colours }, row, column) {
   const faces = [compared[row], compared[column]].sort((a, b) => a - b);
   const similarity = similarities[row][column];
   const alike = relations[row][column] === 1;
@@ -49,11 +49,12 @@ function pairAt({ compared, similarities, relations, remarks }, row, column) {
   const figure = flaw === "damaged" ? "–" : similarity.toFixed(2);
   const relation = ["are different people", "look alike", "cannot be told apart"][relations[row][column]];
   const said = flaw ? `cannot be compared: one is ${flaw}` : `${relation} (similarity ${figure})`;
-  return { row, column, faces, similarity, alike, figure, words: `Faces ${faces[0] + 1} and ${faces[1] + 1} ${said}.` };
+  const words = `Faces ${faces[0] + 1} and ${faces[1] + 1} ${said}.`;
+  return { row, column, faces, similarity, alike, colour: colours[faces[0]], figure, words };
 }
 
-function cell({ similarity, alike, figure, words }, tight) {
-  const style = `--heat: ${Math.max(similarity, 0)}`;
+function cell({ similarity, alike, colour, figure, words }, tight) {
+  const style = `--heat: ${Math.max(similarity, 0)}; --alike: ${colour}`;
   const attributes = { role: "gridcell", tabindex: -1, "aria-label": words, "data-alike": alike, style };
   return html("div", attributes, tight ? figure.replace(/^(-?)0/, "$1") : figure);
 }

@@ -7,31 +7,28 @@ import { markedPicture, thumbnail } from "./picture.js";
 const mark = (page) => ({ passed: "✓", failed: "✕", unjudged: "•" })[page.outcome];
 
 export class Panel {
-  element = html("div", { class: "disco-panel", "data-capture-wheel": true });
+  element = html("div", { class: "disco-panel" });
   #shown;
 
   constructor() {
+    // A restart of ComfyUI deletes the pictures. A run makes them again, and may send the very same messages.
+    this.element.addEventListener("error", () => (this.#shown = undefined), { capture: true });
     this.show();
   }
 
-  /** What the node is doing, until its result comes. */
-  say(text) {
-    this.#shown = undefined;
-    this.element.replaceChildren(html("p", { class: "disco-empty", role: "status" }, text));
-  }
-
-  hush() {
-    if (this.#shown === undefined) this.show();
-  }
-
-  /** `messages` has one entry for each time that the node ran in a job, as it does once per item of a list. */
-  show(messages = []) {
-    const key = messages.join();
+  /**
+   * `status` says what the node is doing, until its result comes.
+   * `messages` has one entry for each time that the node ran in a job, as it does once per item of a list.
+   */
+  show({ status, messages = [] } = {}) {
+    const key = status ?? messages.join();
     if (key === this.#shown) return; // a cached run leaves the page that is open
     this.#shown = key;
     const { pages, pictures } = joined(messages.map((message) => JSON.parse(message)));
-    const waiting = html("p", { class: "disco-empty" }, "Run the workflow to see who looks like whom.");
-    this.element.replaceChildren(pages.length ? book(pages, pictures) : waiting);
+    const note = status
+      ? html("p", { class: "disco-empty", role: "status" }, status)
+      : html("p", { class: "disco-empty" }, "Run the workflow to see who looks like whom.");
+    this.element.replaceChildren(pages.length ? book(pages, pictures) : note);
   }
 }
 
@@ -91,7 +88,7 @@ function pager(pages, current, open) {
 }
 
 function contents(page) {
-  const verdict = html("p", { class: "disco-verdict", tabindex: 0 }, page.verdict);
+  const verdict = html("p", { class: "disco-verdict", tabindex: 0, "data-capture-wheel": true }, page.verdict);
   const picture = markedPicture(page);
   if (page.before) {
     const side = (title, { element }) => html("figure", {}, element, html("figcaption", {}, title));

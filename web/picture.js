@@ -22,7 +22,7 @@ export function markedPicture(page) {
   const frame = { viewBox: `0 0 ${page.width} ${page.height}`, role: "img", "aria-label": "The picture and its faces" };
   const element = html("div", { class: "disco-picture" }, svg("svg", frame, photo, shade, ...behind, ...marks));
   photo.addEventListener("error", () =>
-    element.replaceChildren(html("p", { class: "disco-empty" }, "ComfyUI no longer has this picture.")),
+    element.replaceChildren(html("p", { class: "disco-empty" }, "ComfyUI no longer has this picture. Run again.")),
   );
 
   function highlight(faces = []) {
@@ -45,7 +45,7 @@ const outline = ([left, top, right, bottom]) => `M${left} ${top}H${right}V${bott
 function tagSize({ boxes, width, height }) {
   const faceWidth = boxes.reduce((sum, [left, , right]) => sum + right - left, 0) / boxes.length;
   const side = Math.max(width, height);
-  return Math.min(Math.max(faceWidth / 3.5, side / 44), side / 30);
+  return Math.min(Math.max(faceWidth / 3.5, side / 44), side / 30, Math.max(faceWidth / 2, side / 80));
 }
 
 function faceMark(page, face, size) {
@@ -55,7 +55,7 @@ function faceMark(page, face, size) {
   const box = { x: left, y: top, width: right - left, height: bottom - top, rx: size / 4 };
   const mark = svg("g", { class: "disco-face", "data-face": face + 1, ...state, "font-size": size });
   mark.append(svg("rect", { ...box, class: "disco-halo" }), svg("rect", { ...box, class: "disco-box" }));
-  if (!page.compared.includes(face)) return mark;
+  if (remark.startsWith("like")) mark.style.setProperty("--alike", page.colours[face]);
 
   const middle = (left + right) / 2;
   mark.append(tag(page, `${face + 1}`, middle, top - size / 2, size));

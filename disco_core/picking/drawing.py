@@ -23,7 +23,7 @@ def annotate(picture: Image.Image, verdict: Verdict) -> Image.Image:
     """A copy with each face boxed and numbered from 1. Look-alikes share a colour, and name their closest match."""
     canvas, faces = picture.convert("RGB"), verdict.faces
     draw = ImageDraw.Draw(canvas)
-    colours, remarks = _colours(verdict), remarks_of(verdict)
+    colours, remarks = colours_of(verdict), remarks_of(verdict)
     # Sized by the faces, so that tags stay apart in a crowd, and by the image, so that a close-up's stay modest.
     face_width = float(np.median(faces.widths)) if len(faces) else 0
     size = max(10, round(min(face_width / 3.5, max(canvas.size) / 40)))
@@ -83,7 +83,8 @@ def remarks_of(verdict: Verdict) -> list[str]:
     return np.select(flags, ["covered", "too small", "damaged"], np.array(remarks, object)).tolist()
 
 
-def _colours(verdict: Verdict) -> list[str]:
+def colours_of(verdict: Verdict) -> list[str]:
+    """Return each face's colour, which is shared within each set of look-alikes."""
     shared = {
         face: colour for members, colour in zip(linked(verdict.alike), cycle(_CLUSTER_COLOURS)) for face in members
     }

@@ -1,14 +1,15 @@
-"""The workflows and the panel in ComfyUI's real frontend. One page for each renderer serves all the tests."""
+"""The workflows and the panel in a browser: in the frontend that ComfyUI pins, and in the newest."""
 
 import json
 import re
+import uuid
 from itertools import combinations
 
 import pytest
 from playwright.sync_api import expect
-from support.comfy import Graph, shared_host
+from support.comfy import Graph, bare_host, shared_host
 from support.comfy_browser import frontend
-from support.comfy_faces import as_image
+from support.comfy_faces import as_image, detecting
 from support.comfy_workflows import WORKFLOWS, api_graph, drawing, read_workflow, with_stand_ins
 from support.faces import group_picture
 
@@ -19,15 +20,32 @@ expect.set_options(timeout=60_000)
 CLONES, STRANGERS = [0, 1, 0, 2], [3, 4, 5, 6]
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["classic", "vue"])
+ONE_NODE = {"id": 1, "type": "DisCoDiversityScore", "pos": [150, 130], "size": [620, 500], "properties": {}}
+
+
+@pytest.fixture(scope="module", params=[shared_host, bare_host], ids=["pinned", "newest"])
 def open_frontend(request):
-    with frontend(shared_host(), request.param, size=(1280, 720)) as opened:
+    with frontend(request.param(), size=(1280, 720)) as opened:
         yield opened
 
 
 @pytest.fixture
-def ui(open_frontend):
+def host(open_frontend):
+    return open_frontend.host
 
+
+@pytest.fixture
+def is_vue(host):
+    """To save time, most tests take one renderer for each frontend."""
+    return host is not shared_host()
+
+
+in_both_renderers = pytest.mark.parametrize("is_vue", [False, True], ids=["classic", "vue"])
+
+
+@pytest.fixture
+def ui(open_frontend, is_vue):
+    open_frontend.set("Comfy.VueNodes.Enabled", is_vue)
     yield open_frontend
     errors, open_frontend.errors[:] = list(open_frontend.errors), []
     assert errors == []
@@ -36,16 +54,24 @@ def ui(open_frontend):
 @pytest.fixture
 def panel(ui):
     """The panel of the Diversity Score node, in a workflow that has not run."""
-    ui.open(read_workflow("Find repeated faces"))
+    open_a_tab(ui)
     return ui.page.locator(".disco-panel").first
 
 
-def scoring(host, ui, *batches):
-    """The open workflow's graph, given a list of batches in place of its picture."""
-    graph = with_stand_ins(host, Graph(ui.api_graph()))
-    (detect,) = graph.of_type("DisCoDetectFaces")
-    graph[detect.id]["inputs"]["image"] = host.send(graph, *batches)
-    return graph
+def open_a_tab(ui):
+    workflow = {"version": 0.4, "last_node_id": 1, "last_link_id": 0, "nodes": [ONE_NODE], "links": []}
+    ui.page.evaluate(
+        "workflow => app.loadGraphData(workflow)", workflow | {"extra": {"ds": {"scale": 1, "offset": [0, 0]}}}
+    )
+
+
+def scoring(host, *batches, gate=None):
+    """A graph in which the open workflow's node scores a list of batches, once the gate lets them through."""
+    graph = Graph({"1": None})
+    faces = detecting(host, graph, *batches).out()
+    faces = faces if gate is None else graph.add("StandInGate", value=faces, file=gate).out()
+    graph["1"] = {"class_type": ONE_NODE["type"], "inputs": {"faces": faces}}
+    return Graph({id: host.complete(node, graph) for id, node in graph.items()})
 
 
 def batch(*groups):
@@ -73,6 +99,9 @@ def test_a_workflow_opens_runs_and_fills_its_panels(host, ui, name):
     for id, node in api_graph(host, workflow).items():
         assert node["inputs"].items() <= sent[id]["inputs"].items(), (node, sent[id])
 
+    if sent.of_type("DisCoCriticLoader") and host is not shared_host():
+        return  # its transformers is too old for a critic
+
     ui.run(drawing(host, with_stand_ins(host, sent), group_picture([0, 1, 0], 96, 256)))
     panels = ui.page.locator(".disco-panel")
     if sent.of_type("DisCoCriticScore"):
@@ -88,7 +117,7 @@ def test_a_workflow_opens_runs_and_fills_its_panels(host, ui, name):
 
 
 def test_a_cell_lights_its_two_faces_by_mouse_and_by_keyboard(host, ui, panel):
-    ui.run(scoring(host, ui, batch(CLONES)))
+    ui.run(scoring(host, batch(CLONES)))
     expect(panel.locator(".disco-badge")).to_have_text("✕ Failed")
     expect(panel.locator(".disco-thumbnail")).to_have_count(8)
     expect(alike := panel.get_by_role("gridcell", name="Faces 1 and 3 look alike")).to_have_count(2)
@@ -109,11 +138,11 @@ def test_a_cell_lights_its_two_faces_by_mouse_and_by_keyboard(host, ui, panel):
 
 def test_paging_through_a_list_with_no_face_one_face_and_a_crowd(host, ui, panel):
     crowd = group_picture([place % 16 for place in range(150)], 800, 1200, columns=15)
-    ui.run(scoring(host, ui, batch(STRANGERS, [], [7]), as_image(crowd)))
+    ui.run(scoring(host, batch(STRANGERS, [], [7]), as_image(crowd)))
     expect(panel.locator(".disco-chips button")).to_have_text(["1 ✓", "2 •", "3 ✓", "4 ✕"])
     for number, (faces, thumbnails) in enumerate([(4, [8]), (0, [0]), (1, [1]), (150, [22, 24])], 1):
         expect(panel.locator(".disco-place")).to_have_text(f"Picture {number} of 4")
-        expect(panel.locator(".disco-face")).to_have_count(faces)
+        expect(panel.locator(".disco-face .disco-tag:nth-of-type(1)")).to_have_count(faces)
         assert panel.locator(".disco-thumbnail").count() in thumbnails
         panel.get_by_label("Next picture").press("Enter")
     panel.get_by_label("Picture 4: Failed").click()
@@ -121,36 +150,72 @@ def test_paging_through_a_list_with_no_face_one_face_and_a_crowd(host, ui, panel
     assert panel.locator(".disco-book").evaluate("book => book.scrollHeight <= book.clientHeight")
 
 
+@in_both_renderers
 def test_results_outlast_a_cached_run_another_tab_and_undo_but_are_never_saved(host, ui, panel):
-    ui.run(graph := scoring(host, ui, batch(CLONES, STRANGERS)))
+    ui.run(graph := scoring(host, batch(CLONES, STRANGERS)))
     panel.get_by_label("Next picture").click()
     ui.run(graph)
     expect(panel.locator(".disco-place")).to_have_text("Picture 2 of 2")
     assert "disco_" not in json.dumps([ui.api_graph(), ui.page.evaluate("app.graph.serialize()")])
 
-    ui.open(read_workflow("Find repeated faces"))
+    open_a_tab(ui)
     expect(panel).to_contain_text("Run the workflow")
     ui.run(graph)  # all from the cache
-    expect(panel).to_contain_text("Faces 1 and 3 are the same person")
-    ui.run(scoring(host, ui, batch(STRANGERS)))
-    expect(panel.locator(".disco-badge")).to_have_text("✓ Passed")
+    expect(panel).to_contain_text("All 2 pictures")
+    ui.queue(scoring(host, batch(STRANGERS), gate=(gate := uuid.uuid4().hex)))
 
     ui.command("Workspace.PreviousOpenedWorkflow")
-    expect(panel).to_contain_text("Faces 1 and 3 are the same person")
+    (host.base / "input" / gate).touch()
+    ui.wait()
+    expect(panel).to_contain_text("All 2 pictures")
+    ui.command("Workspace.NextOpenedWorkflow")
+    expect(panel.locator(".disco-badge")).to_have_text("✓ Passed")
+    ui.command("Workspace.PreviousOpenedWorkflow")
+    expect(panel).to_contain_text("All 2 pictures")
     ui.move_a_node()
     ui.command("Comfy.Undo")
-    expect(panel).to_contain_text("Faces 1 and 3 are the same person")
-    ui.run(scoring(host, ui, batch(STRANGERS)))
+    expect(panel).to_contain_text("All 2 pictures")
+    ui.run(scoring(host, batch(STRANGERS)))
     expect(panel.locator(".disco-badge")).to_have_text("✓ Passed")
+
+
+def test_a_run_brings_back_the_picture_that_a_restart_deleted(host, ui, panel):
+    ui.page.route("**/view?*", lambda route: route.fulfill(body="gone"))
+    ui.run(scoring(host, images := batch([8, 9])))
+    expect(panel).to_contain_text("no longer has this picture")
+    ui.page.unroute("**/view?*")
+    ui.run(scoring(host, images))
+    expect(panel.locator(".disco-face")).to_have_count(2)
+
+
+@in_both_renderers
+def test_the_panel_can_be_read_and_zoomed_beside_the_properties_panel(host, ui, panel):
+    ui.run(scoring(host, as_image(group_picture([0, 1, 2, 0, 1, 2], 128, 576))))
+    colours = panel.locator(".disco-box").evaluate_all("boxes => boxes.map(box => getComputedStyle(box).stroke)")
+    assert colours[:3] == colours[3:] and len(set(colours)) == 3
+    verdict = panel.locator(".disco-verdict")
+    assert verdict.inner_text().count("\n") >= 3 and verdict.evaluate("text => text.scrollHeight <= text.clientHeight")
+
+    width = panel.bounding_box()["width"]
+    ui.page.evaluate("app.canvas.selectItems(app.graph.nodes)")
+    for is_open in (True, False):
+        ui.set("Comfy.RightSidePanel.IsOpen", is_open)
+        expect(ui.page.get_by_test_id("properties-panel")).to_be_visible(visible=is_open)
+    ui.page.evaluate("app.canvas.draw(true, true)")
+    assert panel.bounding_box()["width"] == width
+
+    panel.locator(".disco-picture").hover()
+    ui.page.mouse.wheel(0, -120)
+    ui.page.wait_for_function("app.canvas.ds.scale > 1")
+    assert ui.page.evaluate("app.canvas.ds.scale") == pytest.approx(1.1)
 
 
 def test_a_node_that_ran_once_per_list_item_shows_every_run_and_markup_as_text(host, ui, panel):
-    graph = scoring(host, ui, batch(CLONES))
-    (node,) = graph.of_type("DisCoDiversityScore")
-    (message,) = host.run(graph)[node.id]["disco_panel"]
+    graph = scoring(host, batch(CLONES))
+    (message,) = host.run(graph)["1"]["disco_panel"]
     marked_up = message.replace("4 faces", "<i>4</i> faces")
     output = {"disco_panel": [message, marked_up]}
-    ui.page.evaluate("([id, output]) => app.graph.getNodeById(id).onExecuted(output)", [node.id, output])
+    ui.page.evaluate("output => app.api.dispatchCustomEvent('executed', { node: '1', output })", output)
     panel.get_by_label("Picture 2: Failed").click()
     expect(panel.locator(".disco-verdict")).to_contain_text("<i>4</i> faces")
 
@@ -166,3 +231,15 @@ def test_the_panel_follows_the_theme(ui, panel):
         ui.set("Comfy.ColorPalette", theme)
         text, surface = panel.evaluate(brightness)
         assert sign * (text - surface) > 150, theme
+
+
+def test_a_run_that_fails_leaves_no_earlier_verdict(host, ui, panel):
+    """This comes last, since ComfyUI's report of the error stays on the page."""
+    ui.run(scoring(host, batch(STRANGERS)))
+    expect(panel.locator(".disco-badge")).to_have_text("✓ Passed")
+    ui.queue(scoring(host, batch(CLONES), gate=""))
+    ui.wait("execution_error")
+    expect(panel).to_contain_text("Run the workflow")
+    ui.move_a_node()
+    ui.command("Comfy.Undo")
+    expect(panel).to_contain_text("Run the workflow")

@@ -2,7 +2,8 @@ import re
 
 import pytest
 from support.assets import ROOT
-from support.comfy import PACK_NAME, shared_host
+from support.comfy import PACK_NAME, ComfyError, Graph, bare_host, shared_host
+from support.critic import tiny_critic
 
 pytestmark = pytest.mark.comfy
 
@@ -19,6 +20,19 @@ def test_every_node_in_the_source_is_registered(schemas):
     source = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "nodes").glob("*.py"))
     assert set(re.findall(r'node_id="(\w+)"', source)) == schemas.keys() >= {"DisCoLoraLoader"}
     assert {schema["category"] for schema in schemas.values()} == {"DisCo"}
+
+
+def test_every_node_loads_on_the_oldest_python_that_comfyui_supports(schemas):
+    bare = bare_host()
+    assert bare.json("/system_stats")["system"]["python_version"].startswith("3.10.")
+    assert bare.json("/object_info").keys() >= schemas.keys()
+
+
+def test_a_critic_names_the_transformers_that_it_needs():
+    bare, graph = bare_host(), Graph()
+    loader = graph.add("DisCoCriticLoader", critic_name=tiny_critic(bare.base / "models/disco_critics/old").name)
+    with pytest.raises(ComfyError, match=r"needs transformers 4.56 or later, and this Python has 4.50.3"):
+        bare.values(graph, critic=loader.out())
 
 
 def test_every_socket_has_a_tooltip_and_a_line_of_help(host, schemas):

@@ -22,7 +22,7 @@ from pathlib import Path
 import aiohttp
 import torch
 
-from .assets import COMFYUI, FACE_PACK, ROOT
+from .assets import COMFYUI, FACE_PACK, PYTHON_310, ROOT, UNREADABLE
 
 PACK_NAME = "ComfyUI-DisCo"
 PATIENCE_SECONDS = 300
@@ -57,7 +57,7 @@ class Node:
 class Host:
     """A server on a free loopback port, with all its folders under `base`."""
 
-    def __init__(self, base, hidden_modules=(), python=(sys.executable,)):
+    def __init__(self, base, python=(sys.executable,)):
         self.base = base
         self.log_file = base / "server.log"
         _furnish(base)
@@ -67,7 +67,7 @@ class Host:
         options = ["--cpu", "--listen", "127.0.0.1", "--port", port, "--disable-api-nodes", "--disable-auto-launch"]
         options += ["--base-directory", base, "--database-url", "sqlite:///:memory:"]
         options += ["--extra-model-paths-config", base / "extra_model_paths.yaml"]
-        environment = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(base / "hub"), "HIDDEN_MODULES": " ".join(hidden_modules)}
+        environment = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(base / "hub")}
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(
                 [*python, COMFYUI / "main.py", *map(str, options)],
@@ -181,9 +181,22 @@ class Host:
 
 
 @cache
-def shared_host(hidden_modules=()):
-    """The one server of this pytest run. Each other tuple of modules that cannot be imported starts another."""
-    host = Host(Path(tempfile.mkdtemp(prefix="comfy-")), hidden_modules)
+def shared_host():
+    """The server of this pytest run, in its Python, with the frontend that ComfyUI pins."""
+    return _started(sys.executable)
+
+
+@cache
+def bare_host():
+    """A server on the oldest Python, torch and transformers that ComfyUI supports, with the newest frontend.
+
+    It has only ComfyUI's requirements and the pack's.
+    """
+    return _started(PYTHON_310)
+
+
+def _started(python):
+    host = Host(Path(tempfile.mkdtemp(prefix="comfy-")), [python])
     atexit.register(host.close)
     host.wait_until_ready()
     return host
@@ -195,5 +208,9 @@ def _furnish(base):
     (base / "custom_nodes" / PACK_NAME).symlink_to(ROOT)
     (base / "custom_nodes" / "stand_ins").symlink_to(Path(__file__).with_name("comfy_stand_ins"))
     shutil.copytree(FACE_PACK, base / "models" / "insightface" / "models" / FACE_PACK.name)
-    extra = {"elsewhere": {"base_path": str(base / "elsewhere"), "insightface": "insightface"}}
+    extra = {
+        "elsewhere": {"base_path": str(base / "elsewhere"), "insightface": "insightface"},
+        "preferred": {"base_path": str(base / "preferred"), "is_default": True, "hps": "hps"},
+        "unreadable": {"base_path": str(UNREADABLE), "insightface": "insightface", "disco_critics": "critics"},
+    }
     (base / "extra_model_paths.yaml").write_text(json.dumps(extra), encoding="utf-8")

@@ -1,18 +1,19 @@
 """ComfyUI's real frontend in headless Chromium."""
 
-import shutil
+import re
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
+from .assets import chromium
 from .comfy_workflows import install_placeholders
 
 
 class Frontend:
     """An open ComfyUI page. `errors` collects what it throws or logs as an error."""
 
-    def __init__(self, page):
-        self.page = page
+    def __init__(self, page, host):
+        self.page, self.host = page, host
         self.errors = []
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", self._note)
@@ -61,23 +62,34 @@ class Frontend:
         """What the Run button would send."""
         return self.page.evaluate("async () => (await app.graphToPrompt()).output")
 
-    def run(self, graph):
-        """Run an API graph as this page's own, so that nodes with the same ids show its results."""
-        outcome = self.page.evaluate(
-            """output => new Promise((resolve, reject) => {
-                for (const event of ["execution_success", "execution_error"])
-                    app.api.addEventListener(event, ({ detail }) => resolve({ event, detail }), { once: true });
-                app.api.queuePrompt(0, { output, workflow: app.graph.serialize() })
-                    .then(({ node_errors }) => Object.keys(node_errors).length && reject(JSON.stringify(node_errors)))
-                    .catch(error => reject(JSON.stringify(error.response)));
-            })""",
+    def queue(self, graph):
+        """Start an API graph as this page's own, so that nodes with the same ids show its results."""
+        self.page.evaluate(
+            """async output => {
+                window.ending = new Promise(resolve => {
+                    for (const event of ["execution_success", "execution_error"])
+                        app.api.addEventListener(event, ({ detail }) => resolve({ event, detail }), { once: true });
+                });
+                const { node_errors } = await app.api.queuePrompt(0, { output, workflow: app.graph.serialize() })
+                    .catch(error => Promise.reject(JSON.stringify(error.response)));
+                if (Object.keys(node_errors).length) throw JSON.stringify(node_errors);
+            }""",
             graph,
         )
-        assert outcome["event"] == "execution_success", outcome["detail"]
+
+    def wait(self, ending="execution_success"):
+        outcome = self.page.evaluate("window.ending")
+        assert outcome["event"] == ending, outcome["detail"]
+
+    def run(self, graph):
+        self.queue(graph)
+        self.wait()
 
     def _note(self, message):
-        if message.type == "error":
-            self.errors.append(f"{message.text} {message.location['url']}")
+        """The frontend's own noise is left out: files that a new user lacks, and calls that the host forbids."""
+        text = f"{message.text} {message.location['url']}"
+        if message.type == "error" and not re.search("/api/userdata|Content Security Policy", text):
+            self.errors.append(text)
 
 
 @contextmanager
@@ -90,14 +102,15 @@ def frontend(host, vue_nodes=False, size=(1920, 1080)):
     install_placeholders(host)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+            executable_path=chromium(), args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         )
         page = browser.new_page(viewport={"width": size[0], "height": size[1]})
         page.set_default_timeout(120_000)
         # The host is installed without ComfyUI's own templates, which are 650 MB.
         page.route("**/templates/*.json", lambda route: route.fulfill(json=[]))
         page.goto(host.url)
-        page.get_by_role("dialog").first.wait_for()  # Templates, which opens when the page is ready
+        # When it is ready, the pinned frontend opens Templates, and newer ones a start page.
+        page.get_by_role("dialog").or_(page.get_by_text("Start from scratch")).first.wait_for()
         page.keyboard.press("Escape")
         page.get_by_role("dialog").first.wait_for(state="hidden")
-        yield Frontend(page)
+        yield Frontend(page, host)

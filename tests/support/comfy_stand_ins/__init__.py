@@ -2,10 +2,12 @@
 
 import copy
 import sys
+import time
 import uuid
 import zlib
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import comfy.model_management
 import comfy.sd
@@ -63,11 +65,50 @@ def same(value):
     return (value,)
 
 
+@node(("*",), value="*", file="STRING")
+def gate(value, file):
+    """Passes the value on once this input file exists. With no name, it raises."""
+    if not file:
+        raise RuntimeError("The gate is shut.")
+    while not Path(folder_paths.get_input_directory(), file).exists():
+        time.sleep(0.02)
+    return (value,)
+
+
+@node(("*",), vram_state="STRING", directml="BOOLEAN", vram="INT")
+def quality_model_on_gpu(vram_state, directml, vram):
+    """Where HPS would run, and what the user is told, in a ComfyUI that has such a GPU."""
+    (quality,) = (module for name, module in sys.modules.copy().items() if name.endswith(".nodes.quality"))
+    gpu = {
+        "get_torch_device": lambda: torch.device("cuda", 0),
+        "get_total_memory": lambda _: vram * 2**20,
+        "vram_state": comfy.model_management.VRAMState[vram_state],
+        "directml_enabled": directml,
+    }
+    with patch.multiple(comfy.model_management, **gpu), patch.object(PromptServer.instance, "send_sync") as send:
+        device = quality.QualityModel("hpsv2.1").hosted.patcher.load_device
+    return ((device.type, " ".join(call.args[1]["text"] for call in send.call_args_list)),)
+
+
+@node(("*",), pack="STRING")
+def face_model_on_gpu(pack):
+    """The order in which a face model asks for room and opens its networks, in a ComfyUI that has a GPU."""
+    (face_model,) = (module for name, module in sys.modules.copy().items() if name.endswith(".nodes.face_model"))
+    steps, analyser = [], face_model.Analyser
+    with (
+        patch.object(face_model, "device_for", lambda _: (torch.device("cuda", 0), "")),
+        patch.object(face_model, "Analyser", lambda *given: steps.append("open") or analyser(*given[:2], "cpu")),
+        patch.object(comfy.model_management, "free_memory", lambda *_: steps.append("make room")),
+    ):
+        face_model.DisCoFaceModelLoader.execute(pack, "torch", "auto")
+    return (steps,)
+
+
 @node(("*",), after="*")
 def host_state(after):
     """What is loaded once `after` has arrived. A new value makes ComfyUI look again."""
     loaded = [type(patcher.model).__name__ for patcher in comfy.model_management.loaded_models()]
-    return ({"loaded_models": loaded, "modules": [name for name, module in sys.modules.copy().items() if module]},)
+    return ({"loaded_models": loaded},)
 
 
 @node(("*",), face_model="*", after="*")
