@@ -1,10 +1,7 @@
 from pathlib import Path
 
-import comfy.model_management
-import comfy.utils
 import numpy as np
 import torch
-from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 
@@ -13,7 +10,7 @@ from ..disco_core.critic import load_critic
 from ..disco_core.critic.folder import CARD, WEIGHTS
 from ..disco_core.errors import DiscoError
 from . import sockets
-from .hosting import in_steps, model_roots
+from .hosting import HostedModel, in_steps, model_roots
 
 CRITIC = io.Custom("DISCO_CRITIC")
 FOLDER = "disco_critics"
@@ -26,12 +23,12 @@ class CriticModel:
 
     def __init__(self, folder: Path) -> None:
         self.critic = load_critic(folder, "cpu")
-        self.patcher = ModelPatcher(self.critic, comfy.model_management.get_torch_device(), torch.device("cpu"))
+        self.hosted = HostedModel("The critic", self.critic, WORKING_BYTES)
 
     def review(self, aspects: list[Aspect], scenes: list[Scene]) -> dict[Aspect, list[Review]]:
         for aspect in aspects:
             self.critic.check(aspect, scenes)
-        comfy.model_management.load_models_gpu([self.patcher], WORKING_BYTES, force_full_load=True)
+        self.hosted.load()
         reviews: dict[Aspect, list[Review]] = {aspect: [] for aspect in aspects}
         for step in in_steps(len(scenes), PICTURES_PER_STEP):
             for aspect, found in reviews.items():

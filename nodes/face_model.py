@@ -10,13 +10,14 @@ from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import CallbacksMP
 from comfy_api.latest import io
 
+from ..disco_core.devices import choose_device
 from ..disco_core.errors import DiscoError
 from ..disco_core.faces import Faces
 from ..disco_core.faces.analyser import Analyser, Mode
 from ..disco_core.faces.engines import EngineName
-from ..disco_core.faces.packs import DEFAULT_PACK, KNOWN_PACKS, find_pack, installed_packs
+from ..disco_core.faces.packs import DEFAULT_PACK, KNOWN_PACKS, Pack, find_pack, installed_packs
 from . import sockets
-from .hosting import in_steps, model_roots
+from .hosting import CPU, device_for, in_steps, model_roots
 
 logger = logging.getLogger(__name__)
 
@@ -30,14 +31,16 @@ class DisCoFaceNetworks(torch.nn.ModuleList):
 class FaceModel:
     """The value on a DISCO_FACE_MODEL wire: an analyser whose memory ComfyUI manages."""
 
-    def __init__(self, analyser: Analyser) -> None:
-        self.analyser = analyser
+    def __init__(self, pack: Pack, engine: EngineName, device: str) -> None:
+        size = pack.detector.stat().st_size + pack.embedder.stat().st_size
+        if (place := _device(device, size)).type != "cpu":  # an analyser opens its networks on the device at once
+            comfy.model_management.free_memory(size + comfy.model_management.minimum_inference_memory(), place)
+        self.analyser = analyser = Analyser(pack, engine, str(place))
         self.report = "Face pack {pack} ({detector}, {embedder}), run by {engine} on {device}.".format(
             **analyser.description
         )
         networks = DisCoFaceNetworks([] if analyser.module is None else [analyser.module])
-        size = analyser.pack.detector.stat().st_size + analyser.pack.embedder.stat().st_size
-        self.patcher = ModelPatcher(networks, torch.device(analyser.device), torch.device("cpu"), size)
+        self.patcher = ModelPatcher(networks, place, CPU, size)
         # ComfyUI also detaches a model each time it is asked to load it again, but then not fully.
         self.patcher.add_callback(CallbacksMP.ON_DETACH, lambda _, fully: analyser.release() if fully else None)
 
@@ -99,7 +102,7 @@ def _load(pack: str, engine: EngineName, device: str) -> FaceModel:
         comfy.model_management.throw_exception_if_processing_interrupted()
         progress.update_absolute(done, total or None)
 
-    face_model = FaceModel(Analyser(find_pack(pack, _pack_roots(), progress=show_download), engine, _device(device)))
+    face_model = FaceModel(find_pack(pack, _pack_roots(), progress=show_download), engine, device)
     logger.info(face_model.report)
     return face_model
 
@@ -112,9 +115,11 @@ def _pack_names() -> list[str]:
     return list(dict.fromkeys([*KNOWN_PACKS, *installed_packs(_pack_roots())]))
 
 
-def _device(choice: str) -> str:
+def _device(choice: str, size: int) -> torch.device:
     """ComfyUI's choice of GPU holds, and so does its --cpu."""
-    host = comfy.model_management.get_torch_device()
+    host, reason = device_for(size)
+    if choice == "cuda" and reason:
+        raise DiscoError(f"The face model cannot run on cuda, because {reason}. Choose auto.")
     if choice in ("auto", "cuda") and host.type == "cuda":
-        return str(host)
-    return "cpu" if choice == "auto" else choice
+        return host
+    return choose_device("cpu" if choice == "auto" else choice)

@@ -1,19 +1,15 @@
 from pathlib import Path
 
-import comfy.model_management
-import comfy.utils
 import torch
-from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import io
 
 from ..disco_core.errors import DiscoError
 from ..disco_core.quality import MODELS, load_quality
 from . import sockets
-from .hosting import in_steps, model_roots
+from .hosting import GIB, HostedModel, in_steps, model_roots
 
 QUALITY_MODEL = io.Custom("DISCO_QUALITY_MODEL")
 PICTURES_PER_STEP = 8  # between progress updates and chances to cancel
-GIB = 2**30
 
 # The menu's entry: the model, whether it is quantised, and the memory that a pass needs beside the weights.
 CHOICES = {
@@ -27,12 +23,12 @@ class QualityModel:
     """The value on a DISCO_QUALITY_MODEL wire: a scorer whose memory ComfyUI manages."""
 
     def __init__(self, choice: str) -> None:
-        name, quantised, self.working_bytes = CHOICES[choice]
+        name, quantised, working_bytes = CHOICES[choice]
         self.scorer = load_quality(name, _folder(name), "cpu", quantised)
-        self.patcher = ModelPatcher(self.scorer, comfy.model_management.get_torch_device(), torch.device("cpu"))
+        self.hosted = HostedModel(choice, self.scorer, working_bytes)
 
     def score(self, images: list[torch.Tensor], prompts: list[str]) -> list[float]:
-        comfy.model_management.load_models_gpu([self.patcher], self.working_bytes, force_full_load=True)
+        self.hosted.load()
         steps = in_steps(len(images), PICTURES_PER_STEP)
         return [score for step in steps for score in self.scorer(images[step], prompts[step]).tolist()]
 
@@ -102,6 +98,6 @@ class DisCoHPSScore(io.ComfyNode):
 
 
 def _folder(name: str) -> Path:
-    """The first folder that has the weights, of ComfyUI's own and those of extra_model_paths.yaml; else its own."""
+    """Return the first folder that has the weights, or else the one that takes downloads."""
     folders = [root / name for root in model_roots("hps")]
     return next((folder for folder in folders if (folder / MODELS[name].weights).is_file()), folders[0])

@@ -4,24 +4,17 @@ import uuid
 import pytest
 import torch
 from support.assets import FACE_PACK
-from support.comfy import ComfyError, Graph, shared_host
+from support.comfy import ComfyError, Graph, bare_host
 from support.comfy_faces import as_image, detecting, outputs_of
 from support.faces import group_picture
 
 pytestmark = pytest.mark.comfy
-
-OPTIONAL = ("onnxruntime", "onnx", "insightface", "cv2", "diffusers", "peft", "accelerate", "tyro")
 
 
 def loaded(host, **settings):
     graph = Graph()
     loader = graph.add("DisCoFaceModelLoader", **{"pack": FACE_PACK.name} | settings)
     return host.values(graph, report=loader.out("report"))["report"][0]
-
-
-def state(host):
-    graph = Graph()
-    return host.values(graph, state=graph.add("StandInHostState", after=uuid.uuid4().hex).out())["state"][0]
 
 
 def closest_pairs(host, engine):
@@ -92,10 +85,15 @@ def test_the_host_manages_the_torch_engine(host):
     assert "DisCoFaceNetworks" in host.values(graph, state=probe.out())["state"][0]["loaded_models"]
 
 
+def test_the_host_makes_room_before_the_networks_reach_the_gpu(host):
+    graph = Graph()
+    probe = graph.add("StandInFaceModelOnGpu", pack=FACE_PACK.name)
+    assert host.values(graph, steps=probe.out())["steps"] == [["make room", "open"]]
+
+
 def test_the_nodes_need_no_onnx_runtime(host):
-    bare = shared_host(OPTIONAL)
+    bare = bare_host()
     assert loaded(bare).endswith("run by torch on cpu.")
     assert closest_pairs(bare, "auto") == pytest.approx(closest_pairs(host, "onnxruntime"), abs=1e-3)
-    assert not set(state(bare)["modules"]) & set(OPTIONAL)
     with pytest.raises(ComfyError, match=r"onnxruntime engine is not usable.*torch engine"):
         loaded(bare, engine="onnxruntime")

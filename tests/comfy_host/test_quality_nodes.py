@@ -1,8 +1,9 @@
+import re
 import uuid
 
 import pytest
 import torch
-from support.comfy import ComfyError, Graph, shared_host
+from support.comfy import ComfyError, Graph, bare_host, shared_host
 from support.comfy_faces import as_image, detecting, outputs_of
 from support.quality import build_hpsv2, build_hpsv3, picture
 
@@ -71,3 +72,25 @@ def test_an_empty_prompt_is_an_error(host):
     graph = Graph()
     with pytest.raises(ComfyError, match="the prompt is empty"):
         outputs_of(host, graph, scoring(host, graph, "hpsv2.1", [" "]))
+
+
+@pytest.mark.parametrize(
+    ("vram_state", "directml", "vram", "device", "notice"),
+    [
+        ("LOW_VRAM", False, 8192, "cuda", "$"),
+        ("LOW_VRAM", False, 800, "cpu", "hpsv2.1 runs on the CPU.*needs 0.5 GB of VRAM"),
+        ("NO_VRAM", False, 8192, "cpu", "hpsv2.1 runs on the CPU.*--novram"),
+        ("NORMAL_VRAM", True, 8192, "cpu", "hpsv2.1 runs on the CPU.*DirectML"),
+    ],
+)
+def test_a_model_that_cannot_use_the_gpu_says_why(host, vram_state, directml, vram, device, notice):
+    graph = Graph()
+    probe = graph.add("StandInQualityModelOnGpu", vram_state=vram_state, directml=directml, vram=vram)
+    ((found, said),) = host.values(graph, found=probe.out())["found"]
+    assert found == device and re.match(notice, said)
+
+
+def test_a_missing_model_says_what_to_put_into_the_default_folder():
+    graph, bare = Graph(), bare_host()
+    with pytest.raises(ComfyError, match=r"into \S*/preferred/hps/hpsv3:\n  https://\S*/HPSv3.safetensors"):
+        outputs_of(bare, graph, scoring(bare, graph, "hpsv3"))
