@@ -84,7 +84,7 @@ def comfyui_requirements(*without):
 def create_python_310():
     """Make an environment of the oldest Python and torch that ComfyUI supports. conda-forge's torch is the smaller."""
     folder = PYTHON_310.parents[1].resolve()
-    if conda := first_on_path("micromamba", "mamba", "conda"):
+    if conda := next(filter(shutil.which, ("micromamba", "mamba", "conda")), None):
         packages = "python=3.10", "pip", "pytorch=2.5.1=cpu*", "torchvision=*=cpu*", "torchaudio=*=cpu*"
         run(conda, "create", "--yes", "--prefix", folder, "--override-channels", "--channel", "conda-forge", *packages)
     else:
@@ -105,13 +105,9 @@ def packages_of(python):
     return set(subprocess.check_output([python, "-m", "pip", "list", "--format=freeze"], text=True).split())
 
 
-def first_on_path(*programs):
-    return next(filter(None, map(shutil.which, programs)), None)
-
-
 def chromium():
     """Return the system's browser, or None, with which Playwright takes its own."""
-    return first_on_path("chromium", "chromium-browser", "google-chrome")
+    return shutil.which("chromium")
 
 
 def install_chromium():
