@@ -6,6 +6,7 @@ import torch
 from support.comfy import Graph
 from support.comfy_faces import as_image
 from support.comfy_picking import face_model, family, painter, results_of, row
+from support.comfy_workflows import panels
 from support.faces import group_picture
 
 from disco_core.picking.repair import NOISE_LEVEL
@@ -35,6 +36,15 @@ def test_redraws_that_make_things_worse_are_thrown_away(host):
     assert torch.equal(result["image"][0], image) and not result["mask"][0].any()
     assert (result["redrawn"], result["passed"]) == ([0], [False])
     assert "Face 1 left as it was after 2 tries: the redraw " in result["report"][0]
+
+
+def test_the_panel_shows_the_picture_before_and_after(host):
+    graph = Graph()
+    repaired(host, graph, as_image(row(0, 1, 0)), painter(host, graph, crop(5)))
+    graph.add("StandInDiscard", value=graph.of_type("DisCoRepairDuplicates")[0].out())
+    ((page,),) = (panel["pages"] for panel in panels(host.run(graph)).values())
+    assert len(page["redrawn"]) == 1 and page["file"] != page["before"]["file"]
+    assert page["before"]["remarks"] == ["like 3", "", "like 1"] and not any(page["remarks"])
 
 
 def test_the_count_is_checked_if_the_prompt_states_one(host):
