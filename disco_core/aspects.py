@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 Aspect = Literal["prompt_following", "identity_consistency", "visual_quality"]
 ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
+DISTINCT, DISTINCT_TITLE = "distinct_characters", "Different, recognisable people"  # in % of scenes with several
 MOST_CRITIC_REFERENCES = 8  # of a scene that a critic reads
 
 

@@ -1,6 +1,7 @@
-"""Which face of an image is which known person."""
+"""Which face of an image is which known person, and whether they can be told apart."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from .errors import DiscoError
 from .faces import Faces
 from .similarity import pooled
+from .verdict import judge
 
 
 class Match(NamedTuple):
@@ -41,3 +43,54 @@ def match_references(references: Sequence[Faces], faces: Faces, threshold: float
 def identity_similarity(matches: Sequence[Match]) -> float:
     """The mean over references, so that a person who was left out counts as 0."""
     return sum(match.similarity for match in matches) / len(matches)
+
+
+@dataclass(frozen=True, eq=False)
+class Recognition:
+    """How well an image shows its references as themselves, and as different people. Arrays are over references."""
+
+    matches: list[Match]
+    whole: np.ndarray  # whether it got a face that is not damaged
+    found: np.ndarray  # whether its face reaches the threshold
+    distinguishability: np.ndarray  # from 0, for a twin or an even blend, to 1
+    mistaken: np.ndarray  # [n, n] bool: the face of the first is at least as near to the second reference
+    twins: np.ndarray  # [n, n] bool: their two faces look alike
+
+    @property
+    def likeness(self) -> float:
+        return identity_similarity(self.matches)
+
+    @property
+    def score(self) -> float:
+        """Likeness times distinguishability, times the share who are there: losing or smearing a twin must not pay."""
+        own = np.array([max(match.similarity, 0) for match in self.matches])
+        return float((own * self.distinguishability * self.whole).mean() * self.whole.mean())
+
+    @property
+    def distinct(self) -> bool:
+        """Whether everyone is there, whole, recognisable as themselves, and unlike the others."""
+        return bool((self.found & self.whole).all() and not self.mistaken.any() and not self.twins.any())
+
+
+def recognise(references: Sequence[Faces], faces: Faces, threshold: float | None = None) -> Recognition:
+    """Match the references, and apply the ADPO paper's third criterion of identity: that they can be told apart.
+
+    A face's distinguishability is the lesser of its lead over any other reference, as a share of its likeness, and its
+    distance from any other character's face. Faces need not differ where their references do not.
+    """
+    thresholds, matches = faces.thresholds, match_references(references, faces, threshold)
+    people = pooled(references)[0]
+    there = np.array([match.face is not None for match in matches])
+    theirs = [match.face for match in matches if match.face is not None]
+    shown, whole, alike = np.zeros_like(people), there.copy(), np.zeros((len(people),) * 2, bool)
+    shown[there], whole[there] = faces.embeddings[theirs], ~faces.damaged[theirs]
+    alike[np.ix_(there, there)] = judge(faces[theirs]).alike
+
+    kinship, own = people @ people.T, (shown * people).sum(axis=1)
+    strangers, different = kinship < thresholds.lookalike, kinship < thresholds.duplicate
+    rivals = np.where(different, shown @ people.T, 0)
+    lead = 1 - rivals.max(axis=1) / own.clip(1e-6)
+    distance = 1 - np.where(strangers, shown @ shown.T, 0).max(axis=1)
+    found = there & (own >= (threshold or thresholds.lookalike))
+    mistaken = found[:, None] & (rivals >= own[:, None])
+    return Recognition(matches, whole, found, np.minimum(lead, distance).clip(0, 1), mistaken, alike & strangers)

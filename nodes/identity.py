@@ -1,11 +1,11 @@
 import json
-from collections.abc import Sequence
 
+import numpy as np
 from comfy_api.latest import io
 
 from ..disco_core.faces import Faces
-from ..disco_core.matching import Match, identity_similarity, match_references, subject
-from ..disco_core.wording import figure
+from ..disco_core.matching import Recognition, recognise, subject
+from ..disco_core.wording import figure, numbered
 from . import sockets
 from .reports import by_picture
 
@@ -17,7 +17,7 @@ class DisCoIdentityMatch(io.ComfyNode):
             node_id="DisCoIdentityMatch",
             display_name="DisCo Identity Match",
             category=sockets.CATEGORY,
-            description="Tells which face in each picture is which reference person, and how alike they are.",
+            description="Tells which face is which reference person, and whether they stay different people.",
             search_aliases=["reference face", "character consistency", "face likeness", "who is who"],
             is_input_list=True,
             inputs=[
@@ -35,6 +35,10 @@ class DisCoIdentityMatch(io.ComfyNode):
                 sockets.each(io.Float, "similarity", "the mean over references; one that got no face counts as 0."),
                 sockets.each(io.Boolean, "all_found", "whether every reference reaches the threshold."),
                 sockets.each(io.String, "matches", "a JSON list of each reference's face number and similarity."),
+                sockets.each(
+                    io.Float, "identity", "from 0 to 1: the similarity, cut down by twins, blends and damage."
+                ),
+                sockets.each(io.Boolean, "distinct", "whether everyone is found, whole, and unlike the others."),
             ],
         )
 
@@ -45,37 +49,40 @@ class DisCoIdentityMatch(io.ComfyNode):
         pictures = sockets.pictures_of(faces)
         threshold = sockets.single("match_threshold", match_threshold) or pictures[0].thresholds.lookalike
         people = [subject(each, f"reference {at}") for at, each in enumerate(sockets.pictures_of(references), 1)]
-        matched = [match_references(people, picture, threshold) for picture in pictures]
-        lines = [_describe(picture, matches, threshold) for picture, matches in zip(pictures, matched, strict=True)]
+        seen = [recognise(people, picture, threshold) for picture in pictures]
         return io.NodeOutput(
-            by_picture(pictures, lines),
-            list(map(identity_similarity, matched)),
-            [all(_is_found(match, threshold) for match in matches) for matches in matched],
-            [_as_json(matches, threshold) for matches in matched],
+            by_picture(pictures, list(map(_describe, pictures, seen))),
+            [each.likeness for each in seen],
+            [bool(each.found.all()) for each in seen],
+            list(map(_as_json, seen)),
+            [each.score for each in seen],
+            [each.distinct for each in seen],
         )
 
 
-def _is_found(match: Match, threshold: float) -> bool:
-    return match.face is not None and match.similarity >= threshold
-
-
-def _describe(faces: Faces, matches: Sequence[Match], threshold: float) -> str:
-    lines = [f"identity similarity {identity_similarity(matches):.2f}."]
-    for number, match in enumerate(matches, 1):
-        if match.face is None:
-            lines.append(f"Reference {number} is missing: no face is left for it.")
-        elif not _is_found(match, threshold):
-            lines.append(f"Reference {number} is not found: the closest free face has {figure(match.similarity)}.")
+def _describe(faces: Faces, seen: Recognition) -> str:
+    lines = [f"identity {seen.score:.2f}, identity similarity {seen.likeness:.2f}."]
+    for index, (face, similarity) in enumerate(seen.matches):
+        if face is None:
+            lines.append(f"Reference {index + 1} is missing: no face is left for it.")
+        elif not seen.found[index]:
+            lines.append(f"Reference {index + 1} is not found: the closest free face has {figure(similarity)}.")
         else:
-            doubt = ", too small to judge" * bool(faces.too_small[match.face]) + ", damaged" * bool(
-                faces.damaged[match.face]
-            )
-            lines.append(f"Reference {number} is face {match.face + 1} ({figure(match.similarity)}{doubt}).")
+            doubt = ", too small to judge" * bool(faces.too_small[face]) + ", damaged" * bool(faces.damaged[face])
+            lines.append(f"Reference {index + 1} is face {face + 1} ({figure(similarity)}{doubt}).")
+            lines += [
+                f"That face is even nearer to reference {other + 1}." for other in seen.mistaken[index].nonzero()[0]
+            ]
+    for pair in np.argwhere(np.triu(seen.twins)):
+        twins = numbered(sorted(seen.matches[index].face for index in pair))
+        lines.append(f"{twins.capitalize()} look alike, though their references do not.")
     return "\n".join(lines)
 
 
-def _as_json(matches: Sequence[Match], threshold: float) -> str:
-    numbers = [match.face + 1 if match.face is not None and _is_found(match, threshold) else None for match in matches]
+def _as_json(seen: Recognition) -> str:
     return json.dumps(
-        [{"face": face, "similarity": match.similarity} for face, match in zip(numbers, matches, strict=True)]
+        [
+            {"face": face + 1 if face is not None and is_found else None, "similarity": similarity}
+            for (face, similarity), is_found in zip(seen.matches, seen.found, strict=True)
+        ]
     )

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import ANY
 
 import pytest
 from support.comfy import Graph
@@ -21,13 +22,16 @@ def test_set_metrics_take_a_list_of_batches_as_one_set(host):
 def test_identity_match_tells_who_is_who_and_who_is_not_there(host):
     graph = Graph()
     references = detecting(host, graph, as_image(row(0), row(1)))
-    faces = detecting(host, graph, as_image(row(1, 2, 0), row(0, 3), row()))
+    faces = detecting(host, graph, as_image(row(1, 2, 0), row(0, 3), row(), row(0, 0)))
     found = outputs_of(host, graph, graph.add("DisCoIdentityMatch", faces=faces.out(), references=references.out()))
     assert [[match["face"] for match in json.loads(each)] for each in found["matches"]] == [
         [3, 1],
         [1, None],
         [None] * 2,
+        ANY,
     ]
-    assert found["all_found"] == [True, False, False]
-    assert found["similarity"] == pytest.approx([1, 0.5, 0], abs=0.2)
+    assert found["all_found"] == found["distinct"] == [True, False, False, False]
+    assert found["identity"][0] > 0.6 > 0.3 > found["identity"][1] > found["identity"][3]
+    assert "Faces 1 and 2 look alike" in found["report"][0]
+    assert found["similarity"] == pytest.approx([1, 0.5, 0, 0.5], abs=0.2)
     assert "Reference 1 is face 3" in found["report"][0] and "Reference 2 is not found" in found["report"][0]

@@ -12,12 +12,12 @@ from support.measurements import faces_of, random_group
 from disco_core.faces.thresholds import ARCFACE
 from disco_core.metrics import COUNT, GIS, METRIC_TITLES, UNIQUE, set_metrics
 from disco_core.similarity import identities, pooled
-from training.evaluate.estimates import difference, estimate
+from training.common.estimates import difference, estimate
+from training.common.spread import MOST_LINKS, Linkage, Scan, identities_added
 from training.evaluate.options import ScoreOptions
 from training.evaluate.score.entries import Entry
 from training.evaluate.score.measure import Measurement
 from training.evaluate.score.results import Results
-from training.evaluate.score.spread import MOST_LINKS, Linkage, Scan, identities_added
 
 pytestmark = pytest.mark.evaluation
 

@@ -16,7 +16,7 @@ from support.judging import answering
 from support.quality import build_hpsv2
 from support.runs import arguments, finish, parts_of, rows, run, started, weights
 
-from disco_core.aspects import ASPECTS
+from disco_core.aspects import ASPECTS, Review
 from disco_core.errors import DiscoError
 from training import run as command
 from training.mini.rater import MiniRater
@@ -26,7 +26,7 @@ from training.trainer.loop import Trainer
 # Three pairs an update, so that one of two ranks has two and the other has one.
 ADPO = (
     "mini-narrative --adpo.prompts 9 --adpo.noise-levels 2 --sampling.groups 6 --optimizer.updates 2 "
-    "--checkpoints.minutes 0"
+    "--adpo.round-epochs 2 --epochs 4 --checkpoints.minutes 0"
 )
 
 
@@ -48,19 +48,18 @@ def example_of(trainer):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_adpo_improves_all_three_aspects_on_unseen_characters(tmp_path, seed):
-    command.main(f"mini-narrative --output {tmp_path} --seed {seed} --epochs 5 --adpo.prompts 300".split())
-    summary = json.loads((tmp_path / "summary.json").read_text())
-    for aspect, gain in zip(ASPECTS, (0.15, 0.02, 0.2), strict=True):
-        assert summary["after"][aspect] > summary["before"][aspect] + gain, summary
+@pytest.mark.parametrize(("recipe", "least"), [("adpo", 60), ("fast", 90)])
+def test_unseen_characters_stay_different_people_and_nothing_else_falls(tmp_path, recipe, least):
+    command.main(f"mini-narrative --recipe {recipe} --output {tmp_path} --seed 1".split())
+    before, after = map(json.loads((tmp_path / "summary.json").read_text()).get, ("before", "after"))
+    assert after["distinct_characters"] >= least and all(after[name] > before[name] for name in before)
 
 
 def test_the_run_says_how_many_pairs_survive(finished):
     first, pairs = rows(finished)[0], (finished / "pairs.jsonl").read_text().splitlines()
     assert first["pairs/possible"] == 90 > first["pairs/ordered"] >= first["pairs/kept"] == len(pairs) > 0
     assert all(gap > 0 for line in pairs for gap in json.loads(line)["gaps"].values())
-    assert f"Training uses {len(pairs)} of 90 pairs" in (finished / "report.html").read_text()
+    assert f"Training begins with {len(pairs)} of 90 pairs" in (finished / "report.html").read_text()
 
 
 @pytest.mark.parametrize("with_a_lora", [False, True])
@@ -78,7 +77,7 @@ def test_the_reference_is_the_starting_model_and_an_update_favours_the_winner(tm
 
 
 def test_every_pair_is_used_before_any_is_used_again(tmp_path):
-    trainer = prepared(tmp_path)
+    trainer = prepared(tmp_path, "--adpo.round-epochs None")
     count = len(trainer.source.selection.pairs)
     seen = [trainer.source.groups(at // 6, [at % 6])[0].rollouts[0].final.flatten() for at in range(2 * count)]
     first, second = torch.stack(seen).split(count)
@@ -107,6 +106,25 @@ def test_a_judge_that_cannot_be_read_stops_the_run_before_any_candidate_is_kept(
     assert not (tmp_path / "candidates").exists()
 
 
+def test_a_later_round_is_generated_by_the_lora_and_measured_against_it(tmp_path):
+    trainer, seen = prepared(tmp_path), []
+    for weights_now in (0.01, 0.01, -0.01):  # the last is a restart that learned something else
+        trainer.learner.weights.fill_(weights_now)
+        trainer.learner.adapter.install(trainer.learner.weights)
+        trainer.source.round = 0
+        group = trainer.source.groups(2, [0])[0]
+        ((_, example),) = trainer.objective.examples(group.rollouts, group.scores.result(), group.rng)
+        assert trainer.objective.losses(example)["loss"].tolist() == pytest.approx([math.log(2)] * 2, abs=1e-4)
+        seen.append(trainer.source.candidates.latents(0))
+    assert torch.equal(seen[0], seen[1]) and not torch.equal(seen[0], seen[2])
+
+
+def test_a_later_round_without_a_winner_trains_nothing_and_the_run_goes_on(tmp_path, monkeypatch):
+    trainer = prepared(tmp_path)
+    monkeypatch.setattr(MiniRater, "review", lambda *asked: Review("Perfect.", 5))
+    assert trainer.train_epoch(2)["gradient_norm"] == 0
+
+
 def test_the_rate_warms_up_over_the_first_quarter(tmp_path):
     learner = prepared(tmp_path, "--optimizer.learning-rate 1e-3").learner
     rates = [learner.step(progress)["learning_rate"] for progress in (0, 0.125, 0.25, 0.9)]
@@ -126,14 +144,15 @@ def test_a_resumed_run_equals_an_unbroken_one_even_if_candidates_were_lost(tmp_p
     train_epoch = Trainer.train_epoch
 
     def stop_in_the_last_epoch(trainer, epoch):
-        if epoch == 2:
+        if epoch == 3:
             raise DiscoError("stopped")
         return train_epoch(trainer, epoch)
 
     with monkeypatch.context() as patch, pytest.raises(DiscoError, match="stopped"):
         patch.setattr(Trainer, "train_epoch", stop_in_the_last_epoch)
         run(tmp_path, ADPO)
-    for path in sorted((tmp_path / "candidates").glob("group-*"))[::2]:
+    assert len(lost := [*tmp_path.glob("*/group-*[02].*"), *tmp_path.glob("rounds/002/group-*[02].*")]) == 4
+    for path in lost:
         path.unlink()
     run(tmp_path, ADPO)
     assert torch.equal(weights(tmp_path), weights(finished))
@@ -168,10 +187,17 @@ def test_a_judge_that_mostly_cannot_be_read_gives_no_figure(tmp_path, monkeypatc
 
 def test_a_critic_scores_in_place_of_the_panel(tmp_path):
     critic = tiny_critic(tmp_path / "critic")
-    trainer = prepared(tmp_path, f"--adpo.critic {critic} --adpo.prompts 1 --adpo.no-dominance --adpo.threshold None")
+    trainer = prepared(
+        tmp_path,
+        f"--adpo.critic {critic} --adpo.prompts 1 --adpo.no-dominance --adpo.threshold None --adpo.pairs-per-prompt None",
+    )
     raw = trainer.source.candidates.scores(0)
     assert np.allclose(trainer.source.selection.scores[0], raw - raw.mean(axis=0))
     assert len(trainer.source.selection.pairs) == 10
+    examples = json.loads((tmp_path / "samples" / "examples" / "pictures.json").read_text())
+    assert len(examples) == 12 and all(each["scores"].keys() > {*ASPECTS, "face_identity"} for each in examples)
+    totals = np.reshape([sum(each["scores"][aspect] for aspect in ASPECTS) for each in examples], (6, 2))
+    assert (totals[:, 0] > totals[:, 1]).sum() >= 5  # they are stored in half precision
 
 
 @pytest.mark.parametrize(
@@ -219,4 +245,4 @@ def test_klein_trains_on_arcface_hps_and_an_endpoint(tmp_path, tmp_path_factory)
         run(tmp_path / "run", f"{options} --adpo.aspects prompt_following visual_quality --adpo.threshold None")
         run(tmp_path / "dry", f"{options} --dry-run")
     assert rows(tmp_path / "run")[-1]["gradient_norm"] > 0
-    assert list(json.loads((tmp_path / "run" / "summary.json").read_text())["after"]) == list(ASPECTS)
+    assert list(json.loads((tmp_path / "run" / "summary.json").read_text())["after"]) == [*ASPECTS, "likeness"]

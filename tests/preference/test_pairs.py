@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from disco_core.errors import DiscoError
 from training.config.schema import AdpoConfig
 from training.objectives.adpo import adaptive_beta
-from training.tasks.adpo.pairs import select
+from training.tasks.characters.pairs import select
 
 # Each aspect has mean 0. The first two candidates trade off, and the third beats only the last.
 BY_HAND = np.array([[[2.0, 1.0, 1.0], [1.0, 2.0, 0.5], [-1.0, -1.0, 0.5], [-2.0, -2.0, -2.0]]])
@@ -30,6 +30,16 @@ def test_without_dominance_the_mean_decides():
 def test_the_threshold_holds_the_winner_on_each_aspect_and_includes_itself():
     assert pairs(BY_HAND, threshold=0.5) == [[0, 2], [0, 3], [1, 3]]
     assert pairs(BY_HAND, threshold=0.51) == [[0, 2], [0, 3]]
+
+
+def test_each_prompt_keeps_its_pairs_that_differ_most_in_identity():
+    both = np.concatenate([BY_HAND, BY_HAND[:, ::-1]])
+    assert pairs(both, threshold=None, pairs_per_prompt=2) == [[1, 3], [0, 3], [2, 0], [3, 0]]
+    assert pairs(BY_HAND, threshold=None, pairs_per_prompt=1, aspects=("prompt_following",)) == [[0, 3]]
+
+
+def test_an_aspect_that_does_not_decide_needs_no_score():
+    assert len(pairs(BY_HAND * [np.nan, 1, np.nan], threshold=None, aspects=("identity_consistency",))) == 6
 
 
 def test_one_aspect_is_plain_dpo():

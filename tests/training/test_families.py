@@ -5,7 +5,6 @@ import shlex
 from dataclasses import replace
 from inspect import signature
 from itertools import pairwise, product
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,7 +109,9 @@ def test_a_large_reference_is_shrunk_as_the_pipeline_shrinks_it(tmp_path_factory
     shrunk = shrink(Image.open(references[1]), 64**2).crop((2, 6, 50, 70))  # from 53 × 77, to whole tokens
     shrunk.save(references[0])
     policy = loaded(tmp_path_factory, "flux2-klein", reference_size=64)
-    assert torch.equal(*(policy.reference_encoder(Path(name)) for name in references[:2]))
+    assert torch.equal(
+        *(policy.encode([Prompt("One", 1, references=(name,))])["references"][0][0] for name in references[:2])
+    )
 
 
 @pytest.mark.parametrize("preset", ONE_OF_EACH[1:])

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+SHOWN_SIDE = 1024  # the longest side of an image that is shown to a judge
+
 Item = TypeVar("Item")
 
 

@@ -16,7 +16,7 @@ from tyro.conf import Positional
 from disco_core.errors import DiscoError
 from training.common.cli import Gpus, describe_fault
 
-from .presets import defaults, model_conflicts
+from .presets import defaults, has_characters, model_conflicts, suited_defaults
 from .schema import Config, PresetName, RecipeName
 
 CONFIG_VERSION = 1
@@ -68,6 +68,12 @@ def parse(arguments: Sequence[str], stored: StoredSettings = lambda command, is_
     if settings := stored(command, bool(chosen or file)):  # new defaults must not change a run that has begun
         begun = _validated(_without_version(settings, command.folder), f"the run in {command.folder}")
         command = read_over(asdict(begun) | {"output": command.output})
+    else:
+        is_as_usual = (command.reward, command.objective) == (usual.reward, usual.objective)
+        if command.recipe == "fast" and is_as_usual and has_characters(command):
+            command = read_over(asdict(usual) | {"known_characters": True})
+        if (suited := suited_defaults(command)) != usual:
+            command = read_over(asdict(suited))
     if problem := next(_conflicts(command), None):
         raise DiscoError(problem)
     return command
@@ -158,6 +164,8 @@ def _conflicts(config: Config) -> Iterator[str]:
         yield f"--grpo.window {config.grpo.window} must be less than --sampling.steps {config.sampling.steps}."
     if config.objective == "direct" and config.grpo != defaults(config.preset, config.recipe).grpo:
         yield "The grpo settings do nothing under --objective direct. Use --direct.*, or add --objective grpo."
+    if config.adpo.pairs and config.objective != "adpo":
+        yield "--adpo.pairs needs --recipe adpo."
     if config.quality.servers and config.quality.model not in ("hpsv3", "hpsv2.1"):
         yield "--quality.servers needs --quality.model hpsv3 or hpsv2.1."
     for name in config.reward.custom:

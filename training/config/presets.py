@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from disco_core.faces.packs import DEFAULT_PACK
 from disco_core.rewards import RewardWeights
+from training.prompts import read_prompts
 
 from .models import CARTOONS, MINIATURES, MODELS, Model, is_single_file
 from .schema import (
@@ -139,7 +140,39 @@ def sft(config: Config) -> Config:
     return replace(config, objective="sft")
 
 
+def fast_with_characters(config: Config) -> Config:
+    """GRPO on short rollouts, since a judge's and a critic's scores have no gradient."""
+    is_mini, config = config.model.family in CARTOONS, fast(config)
+    epochs, groups, size = (400, 4, 16) if is_mini else (250, 4, 8)
+    return replace(
+        config,
+        objective="grpo",
+        known_characters=True,
+        epochs=epochs,
+        sampling=replace(config.sampling, groups=groups, group_size=size),
+        reward=RewardConfig(),
+        adpo=replace(config.adpo, distinguishability=True, identity_weight=2),
+        grpo=replace(config.grpo, kl_weight=0) if is_mini else config.grpo,
+        optimizer=replace(config.optimizer, learning_rate=2e-3) if is_mini else config.optimizer,
+        evaluation=replace(config.evaluation, every=100 if is_mini else 50, quality=None),
+    )
+
+
 def adpo(config: Config) -> Config:
+    """The paper's method in rounds, on the pairs that differ most in an identity score which sees blending."""
+    is_mini, config = config.model.family in CARTOONS, adpo_paper(config)
+    ours = replace(config.adpo, distinguishability=True, pairs_per_prompt=2)
+    return replace(
+        config,
+        epochs=12 if is_mini else config.epochs,
+        sampling=replace(config.sampling, group_size=16),
+        adpo=replace(ours, prompts=50, round_epochs=1, noise_levels=4)
+        if is_mini
+        else replace(ours, prompts=64, round_epochs=5),
+    )
+
+
+def adpo_paper(config: Config) -> Config:
     """The ADPO paper's 2,000 updates of two pairs, from four candidates a prompt, sampled as they are evaluated."""
     evaluation, is_mini = config.evaluation, config.model.family in CARTOONS
     updates = 50
@@ -151,6 +184,8 @@ def adpo(config: Config) -> Config:
             config.sampling, groups=2 * updates, group_size=4, size=evaluation.size, steps=evaluation.steps
         ),
         faces=config.faces if is_mini else replace(config.faces, mode="thorough"),
+        # The paper's 5000 is Diffusion-DPO's, whose code halves it.
+        adpo=config.adpo if is_mini else replace(config.adpo, beta=2500),
         optimizer=OptimizerConfig(
             "adafactor", 5e-4 if is_mini else 1e-5, warmup_share=0.25, updates=updates, weight_decay=0, ema=0
         ),
@@ -158,12 +193,33 @@ def adpo(config: Config) -> Config:
     )
 
 
-RECIPES = {"paper": paper, "fast": fast, "sft": sft, "adpo": adpo}
+RECIPES = {"paper": paper, "fast": fast, "sft": sft, "adpo": adpo, "adpo-paper": adpo_paper}
 
 
 def defaults(preset: PresetName, recipe: RecipeName | None = None) -> Config:
     recipe = recipe or PRESETS[preset].recipe
     return RECIPES[recipe](replace(PRESETS[preset], recipe=recipe))
+
+
+def suited_defaults(command: Config) -> Config:
+    """Return the defaults of a command's preset and recipe, for the task and the aspects that it chose."""
+    usual = defaults(command.preset, command.recipe)
+    if command.known_characters and command.recipe == "fast":
+        usual = fast_with_characters(replace(PRESETS[command.preset], recipe="fast"))
+    if usual.model.family in CARTOONS or not (usual.known_characters or usual.objective == "adpo"):
+        return usual
+    # A scorer of billions of parameters is not loaded for an aspect that nobody asked for.
+    judge = (
+        usual.adpo.judge
+        if "prompt_following" in command.adpo.aspects or command.adpo.judge != usual.adpo.judge
+        else JudgeConfig()
+    )
+    quality = (
+        usual.quality
+        if "visual_quality" in command.adpo.aspects or command.quality != usual.quality
+        else QualityConfig(None)
+    )
+    return replace(usual, adpo=replace(usual.adpo, judge=judge), quality=quality)
 
 
 def model_conflicts(config: Config) -> Iterator[str]:
@@ -180,8 +236,17 @@ def model_conflicts(config: Config) -> Iterator[str]:
         yield "A pipeline is named only beside a source that is a single file. Give a whole one as the source."
     if family in CARTOONS and config.objective == "direct":
         yield "The cartoons have no gradient, so --objective direct cannot train them. mini-photo has one."
+    if config.known_characters and config.objective not in ("grpo", "adpo"):
+        yield "Known characters are trained by --objective grpo or adpo."
     if family not in CARTOONS and "mini" in (*scorers, config.adpo.judge.model):
         yield "The scorers named mini can read only the miniature's pictures."
+
+
+def has_characters(config: Config) -> bool:
+    """Say whether every training prompt has references."""
+    if not config.prompts.file:
+        return config.preset == "mini-narrative"
+    return all(prompt.references for prompt in read_prompts(config.prompts.file))
 
 
 def caveats_of(preset: str) -> list[str]:
@@ -192,3 +257,8 @@ def caveats_of(preset: str) -> list[str]:
 def scoring_pack(preset: str | None) -> str:
     """Return the face pack with which `score` and the recipe `fast` measure a preset's images, by default."""
     return PRESETS[preset].faces.pack if preset in MINIATURES else DEFAULT_PACK
+
+
+def scoring_judge(preset: str | None) -> JudgeConfig:
+    """Return the judge that `score` asks by default, which is none unless it costs nothing."""
+    return PRESETS[preset].adpo.judge if preset == "mini-narrative" else JudgeConfig()

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 else:
     PresetName = Literal[(*MINIATURES, *MODELS)]
     FamilyName = Literal[(*(model.family for model in MODELS.values()), *MINIATURES)]
-RecipeName = Literal["paper", "fast", "sft", "adpo"]
+RecipeName = Literal["paper", "fast", "sft", "adpo", "adpo-paper"]
 QualityName = Literal["hpsv3", "hpsv2.1", "mini"]
 FaceMode = Literal["thorough", "paper"]
 FaceEngine = Literal["auto", "onnxruntime", "torch", "insightface"]
@@ -222,9 +222,13 @@ class JudgeConfig(CheckedOptions):
 @dataclass(frozen=True)
 class AdpoConfig:
     prompts: Annotated[int, Interval(ge=1, le=1_000_000)] = 2000
-    """This many prompts get --sampling.group-size candidates. --sampling.groups is then the pairs per epoch."""
+    """This many prompts get --sampling.group-size candidates in a round. --sampling.groups is the pairs per epoch."""
+    round_epochs: Count | None = None
+    """After every so many epochs, the LoRA generates fresh candidates. With None, the first ones serve throughout."""
     candidates: Path | None = None
-    """The folder of the candidates, by default within the run's. Runs that name the same folder share them."""
+    """The folder of the first candidates, by default within the run's. Runs that name the same folder share them."""
+    pairs: Path | None = None
+    """Train on the pairs in this train.jsonl from `python -m training.critic label`, and generate no candidates."""
     critic: Path | None = None
     """A folder from `python -m training.critic train`. Without one, the judge, the faces and HPS score."""
     critic_servers: tuple[str, ...] = ()
@@ -232,10 +236,16 @@ class AdpoConfig:
     judge: JudgeConfig = JudgeConfig("Qwen/Qwen2-VL-7B-Instruct")
     aspects: tuple[Aspect, ...] = ASPECTS
     """The aspects that decide which candidate of a pair wins."""
+    distinguishability: bool = False
+    """Without a critic, twins and blends score low on identity. Otherwise only each face's likeness counts."""
+    identity_weight: Positive = 1
+    """Under `fast`, this is the weight of identity in the reward, where each other aspect has 1."""
     dominance: bool = True
     """A winner must be better on every aspect. Otherwise their mean decides."""
     threshold: Annotated[float, Interval(ge=-1e6, le=1e6)] | None = -0.5
     """A winner must score this much on each aspect: in standard deviations from the mean, or in a critic's logits."""
+    pairs_per_prompt: Count | None = None
+    """Keep only this many of a prompt's pairs: those that differ most in identity. None keeps all."""
     beta: Positive = 5000
     """The scale of the difference in denoising errors within the DPO loss."""
     beta_range: Share = 0.3
@@ -312,6 +322,8 @@ class Config:
     """The length of the run. Raise it to train a run further, even a finished one."""
     objective: Literal["grpo", "direct", "sft", "adpo"] = "grpo"
     """The loss, which the recipe sets."""
+    known_characters: bool = False
+    """Reward --adpo.aspects in place of DisCo's terms. `fast` does so by default if the prompts have references."""
     trackers: tuple[Literal["tensorboard", "wandb"], ...] = ("tensorboard",)
     """The metrics are also logged to these."""
     timeout_minutes: Positive = 60

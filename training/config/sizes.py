@@ -5,7 +5,6 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-SHOWN_SIDE = 1024  # the longest side of an image that is shown to a judge
 LONGEST_SIDE = 8192
 
 

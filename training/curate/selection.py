@@ -12,7 +12,7 @@ from disco_core.bank.holdings import Held
 from disco_core.faces import Faces
 from disco_core.faces.thresholds import Thresholds
 from disco_core.similarity import has_match, matching_pairs, nearest, pooled, tile_count
-from training.evaluate.estimates import Row
+from training.common.estimates import Row
 from training.evaluate.score.gallery import Match, faults_of
 from training.evaluate.score.looks import Look
 from training.evaluate.score.measure import Measurement

@@ -8,10 +8,9 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from disco_core.metrics import METRIC_TITLES
 from training.common.pages.charts import as_svg, series_style, style_axes
 
-from .wording import title
+from .wording import PERCENTS, title
 
 _MOST_COLUMNS = 4
 
@@ -34,13 +33,13 @@ def by_people_chart(summaries: Sequence[dict[str, Any]], names: Sequence[str]) -
             colour, marker, _ = series_style(index)
             axes.vlines(people + offset, low, high, colour, linewidth=1.2, alpha=0.55)
             axes.plot(people + offset, value, color=colour, marker=marker, markersize=5, linewidth=1.6)
-        if name in METRIC_TITLES:
+        if name in PERCENTS:
             axes.set_ylim(-3, min(max(axes.get_ylim()[1], 104), 1.25 * _highest(runs, name)))
         axes.xaxis.set_major_locator(MaxNLocator(10, integer=True))
-        style_axes(axes, title(name) + (", %" if name in METRIC_TITLES else ""), "people asked for")
+        style_axes(axes, title(name) + (", %" if name in PERCENTS else ""), "people asked for")
     return as_svg(figure)
 
 
 def _highest(runs: Sequence[Sequence[dict[str, Any]]], name: str) -> float:
     """The largest value, so that the wide interval of a small part does not flatten the lines."""
-    return max(100, *(part["intervals"][name][0] for parts in runs for part in parts))
+    return max(100, *(part["intervals"][name][0] for parts in runs for part in parts if part["intervals"][name]))

@@ -158,7 +158,10 @@ class ScoreOptions(FolderOptions):
     testbench: Path | None = None
     """MultiHuman-TestBench's multihuman_metadata.json, for images named 0.png, 1.png and so on."""
     references: Path | None = None
-    """Add identity similarity. Give the folder at which the paths of TestBench's or the prompts' references start."""
+    """Score known characters. Give the folder at which the paths of TestBench's or the prompts' references start.
+    A folder from `generate` knows its own."""
+    critic: Path | None = None
+    """Add the scores of a critic: a folder from `python -m training.critic train`."""
     duplicate: Similarity | None = None
     """Faces this similar are the same person, which the metrics count. By default it is 0.5, or 0.57 for opencv."""
     lookalike: Similarity | None = None
@@ -179,7 +182,7 @@ class ScoreOptions(FolderOptions):
     body_types: bool = False
     """Add how many people in each image share a body type, by asking the judge."""
     judge: JudgeConfig = JudgeConfig()
-    """The judge of body types, and of TestBench's actions."""
+    """The judge of body types, of TestBench's actions, or else of how scenes with references follow their prompts."""
     ask_again: bool = False
     """Ask the judge again about the images for which it gave an unreadable answer."""
 
@@ -189,8 +192,6 @@ class ScoreOptions(FolderOptions):
             raise DiscoError("Each function in --reward needs a name of its own.")
         if self.body_types and not self.judge.model:
             raise DiscoError("--body-types needs --judge.model.")
-        if self.judge.model and not (self.testbench or self.body_types):
-            raise DiscoError("The judge has nothing to answer. Add --testbench or --body-types.")
         if self.clothing_model != CLIP and not self.clothing:
             raise DiscoError("--clothing-model needs --clothing.")
         for name, source in self._quality_sources.items():

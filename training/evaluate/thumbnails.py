@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from disco_core.aspects import DISTINCT
 from disco_core.files import file_sha256
 from disco_core.images import as_pil, read_picture
+from training.common.estimates import Row
 from training.common.pages import data_uri
 from training.common.paths import original
 from training.scorers import reads_cartoons
-
-from .estimates import Row
 
 _TILE_SIDE = 560
 _CROP_SIDE = 112
@@ -49,7 +49,8 @@ def severity(row: Row) -> tuple[float, ...]:
     """Sorts measured images from best to worst."""
     miscounted = row["count_correct"] is False or row["faces"] == 0
     faults = row["duplicate"], row["lookalike"], bool(row.get("damaged")), miscounted, row["too_small"] > 0
-    return *faults, not row.get("passed", True), bool(row.get("copy_of")), row["max_similarity"] or 0
+    failed = not row.get("passed", True) or row["quality"].get(DISTINCT) == 0
+    return *faults, failed, bool(row.get("copy_of")), row["max_similarity"] or 0
 
 
 class Thumbnails(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from disco_core.aspects import ASPECTS, DISTINCT, DISTINCT_TITLE
 from disco_core.metrics import METRIC_TITLES
 from training.common.paths import public_name
 
@@ -13,12 +14,23 @@ _TITLES = METRIC_TITLES | {
     "hpsv2.1": "HPSv2.1",
     "mini": "Miniature's quality",
     "identity_similarity": "Identity similarity",
+    "identity_consistency": "Identity consistency",
+    DISTINCT: DISTINCT_TITLE,
+    "prompt_following": "Prompt following",
+    **{f"critic/{aspect}": f"{aspect.replace('_', ' ').capitalize()}, by the critic" for aspect in ASPECTS},
     "action_simple": "Simple actions",
     "action_complex": "Complex actions",
     "clothing_similarity": "Clothing similarity",
     "body_type_similarity": "Body-type similarity",
 }
-_DIGITS = dict.fromkeys(METRIC_TITLES, 1) | {"hpsv3": 2, "mini": 2, "action_simple": 2, "action_complex": 2}
+PERCENTS = (*METRIC_TITLES, DISTINCT)
+_DIGITS = dict.fromkeys(PERCENTS, 1) | {
+    "prompt_following": 2,
+    "hpsv3": 2,
+    "mini": 2,
+    "action_simple": 2,
+    "action_complex": 2,
+}
 LOWER_IS_BETTER = ("clothing_similarity", "body_type_similarity")
 
 
@@ -61,6 +73,9 @@ def caveats(summary: dict[str, Any]) -> list[str]:
     for name in (name for name in LOWER_IS_BETTER if name in summary["scorers"]):
         unscored = summary["measured"] - summary["scored"].get(name, 0)
         counts[f"Pictures with no two people to compare, left out of {title(name).lower()}"] = unscored
+    if "identity_consistency" in summary["scorers"]:
+        unscored = summary["measured"] - summary["scored"].get("identity_consistency", 0)
+        counts["Pictures with no face in one of their references, left out of the face model's identity"] = unscored
     return [f"{caveat}: {count:,}." for caveat, count in counts.items() if count]
 
 
@@ -69,7 +84,9 @@ def verdicts(summary: dict[str, Any]) -> str:
 
 
 def directions(names: Iterable[str]) -> list[str]:
-    return [f"{title(name)} is better when lower." for name in names if name in LOWER_IS_BETTER]
+    notes = {name: f"{title(name)} is better when lower." for name in LOWER_IS_BETTER}
+    notes[DISTINCT] = "Known characters are meant to come back, so global identity spread says little here."
+    return [notes[name] for name in names if name in notes]
 
 
 def method(summary: dict[str, Any]) -> dict[str, str]:

@@ -10,9 +10,9 @@ import urllib3
 from PIL.Image import Image
 
 from disco_core.errors import DiscoError
+from training.common import SHOWN_SIDE
 from training.common.pages import data_uri
 from training.config.schema import JudgeConfig
-from training.config.sizes import SHOWN_SIDE
 
 from . import MOST_AT_ONCE
 

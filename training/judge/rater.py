@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from disco_core.aspects import ASPECTS, Aspect, Review, Scene
 from disco_core.errors import DiscoError
 from disco_core.images import as_pil
-from training.config.sizes import SHOWN_SIDE
+from training.common import SHOWN_SIDE
 
 from . import Judge
 from .replies import read_preference, read_review

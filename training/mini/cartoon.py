@@ -29,6 +29,7 @@ class Miniature:
     draw: Callable[[Tensor], Tensor]
     lesson: Callable[[int], tuple[Tensor, Condition]]
     takes_references: bool = False
+    read: Callable[[Tensor], Tensor] | None = None  # undoes `draw`
 
     def new_transformer(self) -> FluxTransformer2DModel:
         """About a million parameters, in shapes that ComfyUI takes for a FLUX."""
@@ -51,6 +52,7 @@ class Miniature:
             portraits.SIDE,
             guidance=0,
             takes_references=self.takes_references,
+            image_encoder=self.read,
         )
 
     def load(self, config: ModelConfig, device: torch.device) -> FluxPolicy:
@@ -66,7 +68,9 @@ class Miniature:
 
 CARTOON_MODELS = {
     "mini": Miniature(world.BASE_WEIGHTS, world.TEXT_WIDTH, world.encode, portraits.draw, world.lesson),
-    "mini-narrative": Miniature(story.BASE_WEIGHTS, story.TEXT_WIDTH, story.encode, story.draw, story.lesson, True),
+    "mini-narrative": Miniature(
+        story.BASE_WEIGHTS, story.TEXT_WIDTH, story.encode, story.draw, story.lesson, True, story.read
+    ),
 }
 GROUPS = CARTOON_MODELS["mini"].family()
 SCENES = replace(CARTOON_MODELS["mini-narrative"].family(), prompts=cast.scenes)

@@ -3,7 +3,7 @@
 import torch
 
 from disco_core.aspects import Aspect, Review, Scene
-from disco_core.matching import identity_similarity, match_references
+from disco_core.matching import recognise
 
 from . import story
 from .scorers import MiniQuality, find_faces
@@ -35,8 +35,8 @@ def _following(scene: Scene) -> tuple[str, float]:
 
 def _identity(scene: Scene) -> tuple[str, float]:
     (faces,) = find_faces([scene.picture])
-    likeness = identity_similarity(match_references(find_faces(scene.references), faces))
-    return "The faces match their references." if likeness > 0.85 else "A face is blended or missing.", likeness
+    seen = recognise(find_faces(scene.references), faces)
+    return "The faces match their references." if seen.distinct else "A face is blended or missing.", seen.score
 
 
 def _quality(scene: Scene) -> tuple[str, float]:

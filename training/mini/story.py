@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize, one_hot, pad
 
 from disco_core.errors import DiscoError
 from disco_core.images import read_picture
@@ -59,6 +59,17 @@ def draw(latents: Tensor) -> Tensor:
     shares = latents[:, 1].float().cpu().nan_to_num().reshape(len(latents), -1, len(SETTINGS)).mean(dim=1) + 1
     ground = normalize(shares.clamp(min=1e-3), p=1) @ GROUNDS
     return torch.cat([faces, (255 * ground).round().byte()[:, None, None].expand_as(faces)], dim=1)
+
+
+def read(image: Tensor) -> Tensor:
+    """[1, 2, 2, 64] latents that `draw` turns into this scene. An empty place gets a stock face, as in the lessons."""
+    opacity, identity = read_places([image])
+    identity = torch.where(opacity[..., None] < 0.1, as_identity(STOCK_FACES[0]), identity)
+    faces = torch.cat([(2 * opacity - 1)[..., None].expand(-1, -1, PRESENCE), identity], dim=-1)
+    shares = torch.linalg.solve(
+        torch.cat([GROUNDS.T, torch.ones(1, len(SETTINGS))]), pad(image[-1, 0] / 255, (0, 1), value=1)
+    )
+    return torch.stack([faces, (2 * shares - 1).repeat(1, PLACES, 64 // len(SETTINGS))], dim=1)
 
 
 def lesson(batch: int) -> tuple[Tensor, dict[str, Tensor]]:

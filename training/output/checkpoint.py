@@ -34,6 +34,7 @@ class Source(StrEnum):
     FACE_EMBEDDER = "the face embedder"
     CLOTHING_MODEL = "the clothing model"
     SCORER = "the scorer"
+    LABELLED_PAIRS = "the labelled pairs"
 
 
 @dataclass(frozen=True)

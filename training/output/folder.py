@@ -66,6 +66,7 @@ class RunFolder:
         self.failure = self.path / "failure.txt"
         self.checkpoints = self.path / "checkpoints"
         self.samples = self.path / "samples"
+        self.examples = self.samples / "examples"  # winning and losing images, in turn
         ours = self.settings, self.lora, self.summary, self.metrics, self.report, self.checkpoints, self.samples
         work = self.summary.name, self.lora.name, "checkpoints/epoch-*"
         self._guard = OutputFolder(self.path, read_run_settings, [path.name for path in (*ours, self.failure)], work)

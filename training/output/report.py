@@ -1,18 +1,15 @@
 """A run's report.html: its curves, and the same seeds before and after, from the galleries in `samples/`."""
 
-import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from PIL import Image
+from matplotlib.ticker import MaxNLocator
 
-from disco_core.files import atomic, remove, write_json, write_text
-from training.common.pages import data_uri, render
+from disco_core.files import write_text
+from training.common.pages import render
 from training.common.pages.charts import INK, as_svg, series_style, style_axes
 from training.common.paths import public_name
 from training.config.parsing import as_json, flattened
@@ -21,9 +18,10 @@ from training.config.schema import Config
 
 from .checkpoint import Row
 from .folder import RunFolder
+from .gallery import load_gallery, read_intervals
 
 DASHES = ("-", "--", "-.", ":")
-GALLERY_SIDE = 384
+CHART_COLUMNS = 3
 
 
 class ReportLayout(NamedTuple):
@@ -32,15 +30,17 @@ class ReportLayout(NamedTuple):
     template: str  # has the macros `notes`, `legend` and `caption`
     titles: Mapping[str, str]  # of the evaluation's metrics
     short_names: Mapping[str, str]  # for the terminal, where they differ from the keys
-    panels: Mapping[str, list[str]]  # six charts, each with the names of its curves
+    panels: Mapping[str, list[str]]  # the charts, each with the names of its curves
     digits: Mapping[str, int]  # after the point, where they are not three
     progress: str  # the metric beside the progress bar
 
     def headline(self, metrics: Mapping[str, float]) -> str:
-        return "  ".join(f"{self.short_names.get(name, name)} {self.figure(name, metrics):>5}" for name in metrics)
+        return "  ".join(
+            f"{self.short_names.get(name, name)} {self.figure(name, metrics[name]):>5}" for name in metrics
+        )
 
-    def figure(self, name: str, metrics: Mapping[str, float]) -> str:
-        return f"{metrics[name]:.{self.digits.get(name, 3)}f}"
+    def figure(self, name: str, value: float) -> str:
+        return f"{value:.{self.digits.get(name, 3)}f}"
 
 
 @dataclass
@@ -53,8 +53,10 @@ class Report:
         """With a summary, show the test. Until then, show the first validation against the latest."""
         config, validated = self.folder.config, [row for row in history if "eval" in row]
         first, latest = validated[0], validated[-1]
-        galleries = ("before", "after") if summary else (f"epoch-{row['epoch']:05}" for row in (first, latest))
-        old, new = (_load_gallery(self.folder.samples / name) for name in galleries)
+        names = ("before", "after") if summary else (f"epoch-{row['epoch']:05}" for row in (first, latest))
+        galleries = [self.folder.samples / name for name in names]
+        old, new = map(load_gallery, galleries)
+        examples = load_gallery(self.folder.examples)
         page = render(
             "run.html",
             config=config,
@@ -67,25 +69,32 @@ class Report:
             compared=summary["best_epoch"] if summary else latest["epoch"],
             before=summary["before"] if summary else first["eval"],
             after=summary["after"] if summary else latest["eval"],
+            intervals=list(map(read_intervals, galleries)),
+            examples=[(examples[at], examples[at + 1]) for at in examples if at % 2 == 0 and at + 1 in examples],
             curves=self._curves([flattened(row) for row in history]),
             pairs=[(old[seed], new[seed]) for seed in old if seed in new],
         )
         write_text(self.folder.report, page)
 
     def _curves(self, rows: Sequence[Row]) -> Markup:
-        figure = Figure(figsize=(12, 6))
-        figure.subplots_adjust(left=0.05, right=0.99, top=0.95, bottom=0.08, hspace=0.38, wspace=0.2)
-        for axes, (title, names) in zip(figure.subplots(2, 3).flat, self.layout.panels.items(), strict=True):
+        logged = {name for row in rows for name in row}
+        panels = {title: names for title, names in self.layout.panels.items() if logged.intersection(names)}
+        lines = -(-len(panels) // CHART_COLUMNS)
+        figure = Figure(figsize=(12, 3.5 * lines))
+        figure.subplots_adjust(0.05, 0.3 / lines, 0.99, 1 - 0.09 / lines, wspace=0.2, hspace=0.68)
+        for place, (title, names) in enumerate(panels.items(), 1):
+            axes = figure.add_subplot(lines, CHART_COLUMNS, place)
             for index, name in enumerate(names):
                 if points := [(row["epoch"], row[name]) for row in rows if name in row]:
                     label = self.layout.titles.get(name.removeprefix("eval."), name.rpartition("/")[2])
                     marker = "." if len(points) < 40 else None
                     colour, dashes = series_style(index)[0], DASHES[index % len(DASHES)]
                     axes.plot(*zip(*points, strict=True), color=colour, linestyle=dashes, marker=marker, label=label)
-            axes.set_visible(bool(axes.lines))
             style_axes(axes, title, "epoch")
-            if len(names) > 1 and axes.lines:
-                axes.legend(frameon=False, labelcolor=INK, fontsize=9)
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+            if len(names) > 1:
+                below = {"loc": "upper left", "bbox_to_anchor": (-0.1, -0.19), "columnspacing": 1}
+                axes.legend(frameon=False, labelcolor=INK, fontsize=9, ncols=2, **below)
         return as_svg(figure)
 
 
@@ -94,21 +103,3 @@ def public_settings(config: Config) -> dict[str, str]:
     settings = flattened(as_json(config))
     settings["model.text_encoders"] = list(map(public_name, settings["model.text_encoders"]))
     return {name: public_name(value) if isinstance(value, str) else str(value) for name, value in settings.items()}
-
-
-def save_gallery(folder: Path, shown: Sequence[tuple[Image.Image, dict[str, Any]]]) -> None:
-    remove(folder)  # left by a run that was killed before its next checkpoint
-    with atomic(folder) as partial:
-        write_json(partial / "pictures.json", [caption for _, caption in shown])
-        for image, caption in shown:
-            image.save(partial / f"{caption['seed']}.png", compress_level=1)
-
-
-def _load_gallery(folder: Path) -> dict[int, dict[str, Any]]:
-    """Return the captions by seed, each with its image. Whatever a user has deleted or spoiled is left out."""
-    captions = {}
-    with suppress(OSError, ValueError):
-        for caption in json.loads((folder / "pictures.json").read_bytes()):
-            with suppress(OSError), Image.open(folder / f"{caption['seed']}.png") as image:
-                captions[caption["seed"]] = caption | {"src": data_uri(image, GALLERY_SIDE), "size": image.size}
-    return captions

@@ -37,7 +37,7 @@ class Adapter:
             factor["default"].weight for layer in self.layers.values() for factor in (layer.lora_A, layer.lora_B)
         ]
         self.size = sum(parameter.numel() for parameter in self.parameters)
-        self._start: Tensor | None = None
+        self.reference_weights: Tensor | None = None
 
     def split(self, weights: Tensor) -> list[Tensor]:
         """Views of a flat vector, shaped like the parameters."""
@@ -52,7 +52,7 @@ class Adapter:
             if name in start:
                 rank = len(start[name].down)
                 down[:rank], up[:, :rank] = start[name].down, start[name].up.float() / self._scale
-        self._start = weights if start else None
+        self.reference_weights = weights if start else None
         return weights
 
     @torch.no_grad()
@@ -76,15 +76,15 @@ class Adapter:
 
     @contextmanager
     def reference_model(self) -> Iterator[None]:
-        """The model as the run found it, with its starting LoRA if it had one, and without gradients."""
-        if self._start is None:
+        """The model with `reference_weights`, at first the starting LoRA if there is one, and without gradients."""
+        if self.reference_weights is None:
             with self.disabled():
                 yield
             return
         with torch.no_grad():
             current = torch.nn.utils.parameters_to_vector(self.parameters)
-            self._start = self._start.to(current)
-            self.install(self._start)
+            self.reference_weights = self.reference_weights.to(current)
+            self.install(self.reference_weights)
             try:
                 yield
             finally:

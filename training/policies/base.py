@@ -48,6 +48,9 @@ class Policy(Protocol):
     def decode(self, latents: Tensor) -> Tensor:
         """[batch, height, width, 3] uint8."""
 
+    def encode_image(self, image: Tensor) -> Tensor:
+        """The latents, as a batch of one, of a [height, width, 3] uint8 image whose sides are whole tokens."""
+
 
 class ModelSkeleton(NamedTuple):
     """What is known of a model before its weights are read."""

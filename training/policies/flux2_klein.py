@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from diffusers import AutoencoderKLFlux2, Flux2Transformer2DModel
 from diffusers.pipelines.flux2.pipeline_flux2_klein import compute_empirical_mu
 from PIL import Image
 from torch import Generator, Tensor
-from torchvision.transforms.functional import to_tensor
 
 from disco_core.errors import DiscoError
 from disco_core.images import as_pil, read_picture
@@ -37,7 +38,7 @@ REFERENCE_SPACING = 10  # on the time axis, where the image itself is at 0
 class KleinPolicy(LatentPolicy):
     lora_targets: Sequence[str] = LORA_TARGETS
     takes_references: bool = True
-    reference_encoder: Callable[[Path], Tensor] | None = None
+    reference_size: int = ModelConfig.reference_size
 
     @property
     def guidance_scale(self) -> float:
@@ -51,8 +52,9 @@ class KleinPolicy(LatentPolicy):
 
     @torch.no_grad()
     def encode(self, prompts: Sequence[Prompt]) -> Condition:
-        condition, encoder = super().encode(prompts), self.reference_encoder
-        references = [[encoder(Path(name)) for name in prompt.references if encoder] for prompt in prompts]
+        condition, encoder = super().encode(prompts), self.image_encoder
+        read = partial(_reference_pixels, size=self.reference_size, unit=self.pixels_per_token)
+        references = [[encoder(read(Path(name))) for name in prompt.references if encoder] for prompt in prompts]
         return condition | {"references": references}
 
     def predict(self, latents: Tensor, timesteps: Tensor, condition: Condition) -> Tensor:
@@ -111,8 +113,8 @@ def _policy(parts: Any, config: ModelConfig, text_encoder: Callable[[Sequence[Pr
     vae, unit = parts.vae, pixels_per_token(parts.vae)
     mean, deviation = vae.bn.running_mean, (vae.bn.running_var + vae.config.batch_norm_eps).sqrt()
 
-    def reference_encoder(path: Path) -> Tensor:
-        pixels = _reference_pixels(path, config.reference_size, unit).to(mean)
+    def image_encoder(image: Tensor) -> Tensor:
+        pixels = (2 * (image.permute(2, 0, 1)[None].contiguous() / 255) - 1).to(mean)
         return (packed(vae.encode(pixels).latent_dist.mode()).permute(0, 2, 3, 1) - mean) / deviation
 
     decoder = vae_decoder(vae, config.tiled_decoding, lambda grid: grid * deviation + mean)
@@ -123,19 +125,20 @@ def _policy(parts: Any, config: ModelConfig, text_encoder: Callable[[Sequence[Pr
         decoder,
         unit,
         config.guidance,
-        reference_encoder=reference_encoder,
+        image_encoder=image_encoder,
+        reference_size=config.reference_size,
     )
 
 
 def _reference_pixels(path: Path, size: int, unit: int) -> Tensor:
-    """Shrunk to the area of a square of `size` if it is larger, cropped to whole tokens, and from -1 to 1."""
+    """Shrunk to the area of a square of `size` if it is larger, and cropped to whole tokens."""
     picture = as_pil(read_picture(path))
     if (scale := math.sqrt(size**2 / (picture.width * picture.height))) < 1:
         picture = picture.resize((int(picture.width * scale), int(picture.height * scale)), Image.Resampling.LANCZOS)
     spare_width, spare_height = picture.width % unit, picture.height % unit
     left, top = spare_width // 2, spare_height // 2
     picture = picture.crop((left, top, left + picture.width - spare_width, top + picture.height - spare_height))
-    return 2 * to_tensor(picture)[None] - 1
+    return torch.from_numpy(np.array(picture))
 
 
 ARCHITECTURE = pipelines.Architecture(

@@ -35,6 +35,7 @@ class LatentPolicy(ABC):
     guidance: float
     lora_targets: Sequence[str] = ()
     takes_references: bool = False
+    image_encoder: Callable[[Tensor], Tensor] | None = None  # the families that take references have one
 
     def __post_init__(self) -> None:
         self.device = self.latent_device = self.transformer.device
@@ -112,6 +113,12 @@ class LatentPolicy(ABC):
     @torch.no_grad()
     def decode(self, latents: Tensor) -> Tensor:
         return torch.stack(list(map(to_rgb8, self.pixels(latents))))
+
+    @torch.no_grad()
+    def encode_image(self, image: Tensor) -> Tensor:
+        if not self.image_encoder:
+            raise DiscoError("This model cannot learn from images that it did not generate.")
+        return self.image_encoder(image).float().to(self.latent_device)
 
     @cached_property
     def _no_text(self) -> Condition:

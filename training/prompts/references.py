@@ -15,7 +15,7 @@ from torch import Tensor
 from disco_core.errors import DiscoError
 from disco_core.files import file_sha256
 from disco_core.images import as_pil, read_picture
-from training.config.sizes import SHOWN_SIDE
+from training.common import SHOWN_SIDE
 
 from .prompt import Prompt
 

@@ -16,8 +16,9 @@ from training.common.ranks import Ranks
 from training.config.schema import Config
 from training.output.checkpoint import Row, Snapshot, Source, load_checkpoint, save_checkpoint
 from training.output.folder import RunFolder
+from training.output.gallery import read_intervals, save_gallery
 from training.output.logger import RunLogger
-from training.output.report import Report, save_gallery
+from training.output.report import Report
 from training.trainer.learner import EMA
 
 from .smoke_test import smoke_test
@@ -92,9 +93,10 @@ class Session:
             row["train_seconds"] = self.snapshot.history[-1]["train_seconds"] + row["seconds/epoch"]
         if epoch % self.config.evaluation.every == 0 or epoch == self.config.epochs:
             with self.learner.using(self.learner.ema_weights):
-                row["eval"], shown = self.loaded.validator.validate()
+                outcome = self.loaded.validator.validate()
+            row["eval"] = outcome.metrics
             if self.ranks.is_main:
-                save_gallery(self.folder.samples / f"epoch-{epoch:05}", shown)
+                save_gallery(self.folder.samples / f"epoch-{epoch:05}", outcome.shown, outcome.intervals)
         return row
 
     def _best_epoch(self, history: Sequence[Row]) -> int:
@@ -134,6 +136,7 @@ class Session:
                 "version": SUMMARY_VERSION,
                 "before": before,
                 "after": after,
+                "intervals": {name: read_intervals(self.folder.samples / name) for name in ("before", "after")},
                 "train_seconds": history[-1]["train_seconds"],
                 "best_epoch": best,
                 "pictures": self.config.evaluation.test_pictures,
@@ -150,11 +153,11 @@ class Session:
         if all(self.ranks.gather([kept.exists()])):
             return json.loads(kept.read_bytes())
         with self.learner.using(weights):
-            metrics, shown = self.loaded.validator.test()
+            outcome = self.loaded.validator.test()
         if self.ranks.is_main:
-            save_gallery(self.folder.samples / name, shown)
-            write_json(kept, metrics)
-        return metrics
+            save_gallery(self.folder.samples / name, outcome.shown, outcome.intervals)
+            write_json(kept, outcome.metrics)
+        return outcome.metrics
 
     def _say(self, news: str) -> None:
         if self.ranks.is_main:

@@ -89,7 +89,7 @@ def start(config: Config, ranks: Ranks) -> LoadedRun:
 def make_plan(config: Config, say: Say = keep_quiet, skeleton: ModelSkeleton | None = None) -> Plan:
     say("config", f"{config.preset}, recipe {config.recipe}, {config.epochs} epochs, into {config.folder}")
     task, built_in = make_task(config), FAMILIES[config.model.family].prompts
-    prompts = _read_prompts(config.prompts.file) if config.prompts.file else built_in("train")
+    prompts = _read_prompts(config.prompts.file) if config.prompts.file else task.own_prompts() or built_in("train")
     evaluation = _read_prompts(config.evaluation.prompts) if config.evaluation.prompts else built_in("test")
     task.check(prompts + evaluation)
     lora = read_lora(find_lora(config.lora.start_from)) if config.lora.start_from else {}

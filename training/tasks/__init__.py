@@ -2,8 +2,9 @@
 
 from training.config.schema import Config
 
-from .adpo import AdpoTask
 from .base import Task
+from .characters.adpo import AdpoTask
+from .characters.online import OnlineTask
 from .disco import DirectTask, DiscoTask, SftTask
 
 # By `--objective`.
@@ -11,4 +12,5 @@ TASKS: dict[str, type[Task]] = {"grpo": DiscoTask, "direct": DirectTask, "sft": 
 
 
 def make_task(config: Config) -> Task:
-    return TASKS[config.objective](config)
+    is_online = config.known_characters and config.objective == "grpo"
+    return (OnlineTask if is_online else TASKS[config.objective])(config)

@@ -54,6 +54,10 @@ class Task(ABC):
     def check(self, prompts: Sequence[Prompt]) -> None:
         """Refuse settings or prompts on which it cannot train."""
 
+    def own_prompts(self) -> list[Prompt]:
+        """Return the training prompts, if they come with its data."""
+        return []
+
     def check_references(self, files: Sequence[str], device: torch.device) -> None:  # noqa: B027
         """Refuse reference images that its scorers cannot use."""
 

@@ -15,13 +15,14 @@ from disco_core.clothing import ClothingEmbedder
 from disco_core.errors import DiscoError
 from disco_core.faces import FaceAnalyser, Faces
 from disco_core.headcount import HeadCount
-from disco_core.metrics import COUNT, GIS, METRIC_TITLES, UNIQUE, set_metrics
+from disco_core.metrics import COUNT, GIS, METRIC_TITLES, UNIQUE
 from disco_core.quality import QualityScorer
 from disco_core.rewards import clothing_terms, face_terms
 from disco_core.similarity import clusters, max_similarity
 from disco_core.verdict import judge
 from training.common.custom import CustomScorer
-from training.common.randomness import Stream, numpy_generator
+from training.common.estimates import face_estimates
+from training.common.intervals import Estimate, clopper_pearson, student
 from training.config.schema import Config, QualityConfig, RewardConfig
 from training.memory.estimate import Workload
 from training.objectives import Objective, Scores
@@ -36,7 +37,7 @@ from training.policies.adapter import Adapter
 from training.prompts import Prompt
 from training.scorers import ClothingSpec, CustomSpec, FaceSpec, QualitySpec, ScorerSpec
 from training.trainer.curriculum import Curriculum
-from training.trainer.groups import Group, GroupSource, Sampler
+from training.trainer.groups import FreshGroups, GroupSource, Sampler
 from training.trainer.learner import Learner
 
 from .base import Scorers, Task
@@ -93,13 +94,13 @@ class GroupEvalScorer:
         scores |= {f"reward/{name}": scorer(images, texts, found) for name, scorer in self.custom.items()}
         return [(faces, {name: float(each[at]) for name, each in scores.items()}) for at, faces in enumerate(found)]
 
-    def summarise(self, measurements: Sequence[Measured], prompts: Sequence[Prompt]) -> dict[str, float]:
+    def summarise(self, measurements: Sequence[Measured], prompts: Sequence[Prompt]) -> dict[str, Estimate]:
         found, scores = zip(*measurements, strict=True)
-        metrics = set_metrics(found, [prompt.people for prompt in prompts])
+        metrics = face_estimates(found, [prompt.people for prompt in prompts])
         verdicts = [judge(faces, HeadCount(prompt.people, "")) for faces, prompt in zip(found, prompts, strict=True)]
-        metrics[PASSED] = 100 * fmean(verdict.passed for verdict in verdicts)
-        metrics[DAMAGED] = 100 * fmean(bool(faces.damaged.any()) for faces in found)
-        return metrics | {name: fmean(each[name] for each in scores) for name in scores[0]}
+        metrics[PASSED] = clopper_pearson(sum(verdict.passed for verdict in verdicts), len(found))
+        metrics[DAMAGED] = clopper_pearson(sum(bool(faces.damaged.any()) for faces in found), len(found))
+        return metrics | {name: student(np.array([each[name] for each in scores])) for name in scores[0]}
 
     def caption(self, measurement: Measured, prompt: Prompt) -> dict[str, Any]:
         faces, _ = measurement
@@ -111,24 +112,6 @@ class GroupEvalScorer:
             "max_similarity": max_similarity(faces),
             "duplicates": [faces.boxes[same].round().tolist() for same in duplicates],
         }
-
-
-@dataclass
-class FreshGroups:
-    sampler: Sampler
-    curriculum: Curriculum
-
-    def prepare(self) -> dict[str, float]:
-        return {}
-
-    def groups(self, epoch: int, indices: Sequence[int]) -> list[Group]:
-        sampler, seed = self.sampler, self.sampler.config.seed
-        prompts = [self.curriculum.draw(epoch, numpy_generator(seed, Stream.PROMPT, epoch, at)) for at in indices]
-        asked = zip(prompts, indices, sampler.conditions(prompts), strict=True)
-        return [sampler.sample(prompt, epoch, index, condition=condition) for prompt, index, condition in asked]
-
-    def trial(self, prompt: Prompt, size: int) -> Group:
-        return self.sampler.sample(prompt, 0, 0, size)
 
 
 class DiscoTask(Task):
@@ -143,6 +126,7 @@ class DiscoTask(Task):
         own, terms = {f"reward/{name}": name for name in self.config.reward.custom}, self.config.reward.all_weights
         panels = {
             "Validation, %": [f"eval.{name}" for name in TITLES],
+            "Total reward": ["reward"],
             "Reward terms": [f"reward/{term}" for term in terms],
             "Weighted spread within a group": [f"spread/{term}" for term in terms],
             "Validation scores": [f"eval.{name}" for name in ("quality", *own)],

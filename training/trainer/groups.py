@@ -20,6 +20,8 @@ from training.policies import Condition, Policy
 from training.policies.rollout import Rollout, roll_out
 from training.prompts import Prompt
 
+from .curriculum import Curriculum
+
 RewardScorer = Callable[[Tensor, Prompt], Scores]  # takes a group's [batch, height, width, 3] uint8 images
 
 
@@ -111,3 +113,21 @@ class GroupSource(Protocol):
 
     def trial(self, prompt: Prompt, size: int) -> Group:
         """Return a group to try every stage on, before anything is prepared."""
+
+
+@dataclass
+class FreshGroups:
+    sampler: Sampler
+    curriculum: Curriculum
+
+    def prepare(self) -> dict[str, float]:
+        return {}
+
+    def groups(self, epoch: int, indices: Sequence[int]) -> list[Group]:
+        sampler, seed = self.sampler, self.sampler.config.seed
+        prompts = [self.curriculum.draw(epoch, numpy_generator(seed, Stream.PROMPT, epoch, at)) for at in indices]
+        asked = zip(prompts, indices, sampler.conditions(prompts), strict=True)
+        return [sampler.sample(prompt, epoch, index, condition=condition) for prompt, index, condition in asked]
+
+    def trial(self, prompt: Prompt, size: int) -> Group:
+        return self.sampler.sample(prompt, 0, 0, size)

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from disco_core.images import as_pil
 from training.common import batched
+from training.common.intervals import Estimate
 from training.common.ranks import Ranks
 from training.config.schema import EvaluationConfig
 from training.policies import Policy
@@ -19,6 +20,7 @@ from training.prompts import Prompt
 SHOWN = 12
 VALIDATION_SEEDS = 1_000_000  # far above the test's, which are the images' indices
 
+Intervals = dict[str, list[float]]  # the ends of each metric's 95% interval
 Measurement = TypeVar("Measurement")
 
 
@@ -27,16 +29,26 @@ class EvalScorer(Protocol[Measurement]):
 
     def measure(self, images: Tensor, prompts: Sequence[Prompt]) -> list[Measurement]: ...
 
-    def summarise(self, measurements: Sequence[Measurement], prompts: Sequence[Prompt]) -> dict[str, float]:
-        """Return the metrics of a whole set."""
+    def summarise(self, measurements: Sequence[Measurement], prompts: Sequence[Prompt]) -> dict[str, Estimate]:
+        """Return the metrics of a whole set, with their intervals."""
 
     def caption(self, measurement: Measurement, prompt: Prompt) -> dict[str, Any]:
         """Return, as JSON, what the task's part of the report shows beside one image."""
 
 
 class Outcome(NamedTuple):
-    metrics: dict[str, float]
+    estimates: dict[str, Estimate]
     shown: list[tuple[Image.Image, dict[str, Any]]]  # the first few images, with their captions
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {name: estimate.value for name, estimate in self.estimates.items()}
+
+    @property
+    def intervals(self) -> Intervals:
+        return {
+            name: [low, high] for name, (_, low, high) in self.estimates.items() if low is not None and high is not None
+        }
 
 
 @dataclass

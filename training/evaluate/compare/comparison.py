@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from disco_core.metrics import METRIC_TITLES
+from disco_core.aspects import DISTINCT
+from disco_core.metrics import COUNT, METRIC_TITLES
+from training.common.estimates import difference
 from training.common.intervals import Estimate
 from training.config.presets import MINIATURE_CAVEAT
 
 from .. import wording
-from ..estimates import difference
 from .runs import Run
 
 Figures = dict[str, Estimate | None]
@@ -59,7 +60,7 @@ def make_comparison(runs: Sequence[Run]) -> Comparison:
     }
     shared = [name for name, models in scorers.items() if len(set(models)) == 1]
     names = [name for name in METRIC_TITLES if first.summary[name] is not None] + shared
-    averages = [_average(run.summary) for run in runs]
+    averages = [_average(run.summary, names) for run in runs]
     ranked = [
         RankedRun(
             run,
@@ -86,9 +87,13 @@ def leads(name: str, figures: Figures, rivals: Sequence[Figures]) -> bool:
     return (own := figures[name]) is not None and own.value == best(values) and len(set(values)) > 1
 
 
-def _average(summary: dict[str, Any]) -> float:
-    """Spread passes 100 only through faces that nobody asked for, which must not win a place."""
-    return fmean(min(summary[name], 100) for name in METRIC_TITLES if summary[name] is not None)
+def _average(summary: dict[str, Any], names: Sequence[str]) -> float:
+    """Spread passes 100 only through faces that nobody asked for, which must not win a place.
+
+    Known characters are meant to repeat, so their runs are ranked by the count and by being told apart.
+    """
+    averaged = (COUNT, DISTINCT) if DISTINCT in names else METRIC_TITLES
+    return fmean(min(summary["intervals"][name][0], 100) for name in averaged if name in names)
 
 
 def _figures(record: dict[str, Any], names: Sequence[str]) -> Figures:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from disco_core.errors import DiscoError
-from training.common.paths import original, printable
+from training.common.estimates import Row
+from training.common.paths import printable
 from training.output.folder import read_run_settings
 
-from ..estimates import Row
 from ..options import CompareOptions
-from ..records import PICTURES_NOTE, ROWS, SUMMARY
+from ..records import PICTURES_NOTE, ROWS, SUMMARY, noted_folder
 from ..wording import face_method
 
 
@@ -59,9 +59,7 @@ def _read(name: str, folder: Path) -> Run:
         raise DiscoError(f"{folder / ROWS} is damaged ({error}). Run `score` again.") from error
     if len(counted) != summary["pictures"]:
         raise DiscoError(f"{folder / ROWS} does not have the rows that its summary counts. Run `score` again.")
-    note = folder / PICTURES_NOTE
-    way = note.read_text(encoding="utf-8") if note.exists() else summary["folder"]
-    return Run(name, summary, counted, folder / original(way))
+    return Run(name, summary, counted, noted_folder(summary["folder"], folder, PICTURES_NOTE))
 
 
 def _request(row: Row) -> tuple[str, int, str]:

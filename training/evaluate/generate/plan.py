@@ -1,5 +1,6 @@
 """What `generate` is to draw, and whether its folder can take that."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from disco_core.errors import DiscoError
-from disco_core.files import write_json
+from disco_core.files import atomic, write_json
 from disco_core.lora import Factors, Lora, find_lora, read_lora
 from disco_core.lora.portable import lora_digest
 from training.common import batched
@@ -23,12 +24,13 @@ from training.session.model import check_model, files_digest
 
 from ..geneval2 import read_geneval2, write_image_paths
 from ..options import GenerateOptions
-from ..records import GENERATION, PROMPTS, public_source, read_generation
+from ..records import GENERATION, PROMPTS, REFERENCES_NOTE, note_folder, public_source, read_generation
 from ..testbench import read_testbench
 
 Part = TypeVar("Part", ModelConfig, EvaluationConfig)
 # Savings of memory that change the images, so that a folder keeps those that it began with.
 LASTING_SAVINGS = ("quantised", "tiled_decoding")
+BUILT_IN = ".cast"  # holds the references of a miniature's own prompts
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class GenerationPlan:
     lora: Lora
     skeleton: ModelSkeleton
     record: dict[str, Any]
+    reference_folder: Path | None
 
     def with_savings(self, config: Config) -> "GenerationPlan":
         settings = self.record["settings"] | {name: getattr(config.model, name) or None for name in LASTING_SAVINGS}
@@ -63,11 +66,15 @@ class GenerationPlan:
             self.folder.refuse_changes(saved["settings"], self.record["settings"])
 
     def write(self) -> None:
-        write_json(self.config.folder / GENERATION.file, self.record)
+        folder, start = self.config.folder, self.reference_folder
+        way = start and note_folder(start, folder, REFERENCES_NOTE)
+        write_json(folder / GENERATION.file, self.record | {"references": way})
         if self.record["benchmark"] == "geneval2":
             write_image_paths(self.config.folder, self.prompts)
+        elif start == folder / BUILT_IN:
+            write_prompts(folder / PROMPTS, _with_copied_references(self.prompts, start))
         else:
-            write_prompts(self.config.folder / PROMPTS, self.prompts)
+            write_prompts(folder / PROMPTS, self.prompts)
 
 
 def plan_generation(options: GenerateOptions) -> GenerationPlan:
@@ -78,7 +85,8 @@ def plan_generation(options: GenerateOptions) -> GenerationPlan:
     repeated = islice(cycle(asked), options.pictures or len(asked))
     prompts = [replace(prompt, file=f"{index}.png") for index, prompt in enumerate(repeated)]
     skeleton = check_model(config)
-    conditions = _conditions(options, prompts, skeleton.policy.takes_references)
+    start = _reference_folder(options, prompts, skeleton.policy.takes_references)
+    conditions = resolve_paths(prompts, start) if start else [replace(each, references=()) for each in prompts]
     references = checked_contents(conditions)
     record = (
         GENERATION.header
@@ -87,7 +95,7 @@ def plan_generation(options: GenerateOptions) -> GenerationPlan:
             "miniature": bool(caveats_of(config.preset)),
             "benchmark": "geneval2" if options.geneval2 else "testbench" if options.testbench else None,
             "lora": options.lora and printable(Path(options.lora).name),
-            "quality": config.evaluation.quality,
+            "quality": config.evaluation.quality or config.quality.model,
             "settings": {  # all that decides the images
                 "source": public_source(config.model.source),
                 **{name: getattr(config.model, name) for name in ("precision", "guidance", "text_tokens")},
@@ -105,7 +113,7 @@ def plan_generation(options: GenerateOptions) -> GenerationPlan:
         }
     )
     seeds = range(options.first_seed, options.first_seed + len(prompts))
-    plan = GenerationPlan(config, prompts, conditions, seeds, lora, skeleton, record).with_savings(config)
+    plan = GenerationPlan(config, prompts, conditions, seeds, lora, skeleton, record, start).with_savings(config)
     plan.check_folder()
     return plan
 
@@ -129,16 +137,15 @@ def _output_folder(path: Path) -> OutputFolder:
     return OutputFolder(path, read_generation, work=["*.png"])
 
 
-def _conditions(options: GenerateOptions, prompts: list[Prompt], takes_references: bool) -> list[Prompt]:
+def _reference_folder(options: GenerateOptions, prompts: list[Prompt], takes_references: bool) -> Path | None:
+    """Return the folder at which the references' paths start, or None if the images are drawn from text alone."""
     if options.references and not takes_references:
         raise DiscoError(f"{options.preset} draws from text alone. Leave out --references, or choose flux2-klein.")
-    file = options.prompts or options.testbench
-    if file is None or options.text_only or not takes_references:
-        return [replace(prompt, references=()) for prompt in prompts]
-    # TestBench keeps its list in data/, and starts its paths one folder up.
-    return resolve_paths(
-        prompts, options.references or (file.absolute().parent.parent if options.testbench else file.parent)
-    )
+    if options.text_only or not takes_references or not any(prompt.references for prompt in prompts):
+        return None
+    if options.testbench:  # its list is in data/, and its paths start one folder up
+        return options.references or options.testbench.absolute().parent.parent
+    return options.references or (options.prompts.parent if options.prompts else options.output / BUILT_IN)
 
 
 def _overridden(part: Part, options: GenerateOptions, *names: str) -> Part:
@@ -152,4 +159,13 @@ def _prompts(options: GenerateOptions, config: Config) -> list[Prompt]:
         return [case.prompt for case in read_testbench(options.testbench)]
     if options.prompts:
         return read_prompts(options.prompts)
-    return [replace(prompt, references=()) for prompt in FAMILIES[config.model.family].prompts("test")]
+    built_in = FAMILIES[config.model.family].prompts("test")
+    return [replace(prompt, references=()) for prompt in built_in] if options.text_only else built_in
+
+
+def _with_copied_references(prompts: Sequence[Prompt], folder: Path) -> list[Prompt]:
+    """A miniature's own references last only as long as the process, and `score` needs them."""
+    for file in {Path(name) for prompt in prompts for name in prompt.references}:
+        with atomic(folder / file.name) as partial:
+            shutil.copyfile(file, partial)
+    return [replace(each, references=tuple(Path(name).name for name in each.references)) for each in prompts]

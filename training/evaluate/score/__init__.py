@@ -10,27 +10,28 @@ from tqdm import tqdm
 
 from disco_core.errors import DiscoError
 from disco_core.faces.measurement import LEAST_JUDGED_WIDTH
-from disco_core.files import atomic, remove, uninterrupted, write_json, write_private
+from disco_core.files import atomic, uninterrupted, write_json
 from training.common.cache import CACHE_FILE, Cache, default_cache, open_cache
 from training.common.folders import OutputFolder
 from training.common.pages import render
 from training.common.paths import find_pictures, printable, public_way
-from training.config.presets import MINIATURE_CAVEAT, scoring_pack
+from training.config.presets import MINIATURE_CAVEAT, scoring_judge, scoring_pack
 from training.judge import load_judge
 from training.scorers import reads_cartoons
 
 from .. import wording
 from ..charts import by_people_chart
 from ..options import ScoreOptions
-from ..records import PICTURES_NOTE, ROWS, SUMMARY, read_generation
+from ..records import PICTURES_NOTE, REFERENCES_NOTE, ROWS, SUMMARY, note_folder, noted_folder, read_generation
 from ..testbench import KINDS
 from ..thumbnails import make_thumbnails, severity
+from .characters import References, critic_metrics, following_metric, identity_metrics
 from .entries import Entry, list_entries
 from .gallery import faults_of, gallery_data, matches_within, remove_other_thumbnails, tile, write_thumbnails
 from .judged import action_metric, body_type_metric
 from .looks import LOOK, thumbnail_of
 from .measure import CachedMetric, CachedMetrics, Measurement, measure_all
-from .metrics import clothing_metric, custom_metric, face_metric, identity_metric, quality_metric
+from .metrics import clothing_metric, custom_metric, face_metric, quality_metric
 from .results import REPEATED_IDENTITIES, Results
 
 REPORT = "report.html"
@@ -51,7 +52,7 @@ def score(options: ScoreOptions) -> dict[str, Any]:
 
     summary = SUMMARY.header | results.summary() | _describe(metrics, generation)
     summary["unlisted"] = sorted(pictures.keys() - {entry.file for entry in entries})
-    summary["folder"] = _note_folder(options.folder, options.output)
+    summary["folder"] = note_folder(options.folder, options.output, PICTURES_NOTE)
     report = _render_report(results, summary, gallery)
     _write(options.output, map(results.full_row, range(len(entries))), summary, report)
     remove_other_thumbnails(options.output, gallery["chunks"])
@@ -72,15 +73,21 @@ def _metrics(options: ScoreOptions, entries: Sequence[Entry], generation: dict[s
     pack = options.face_pack or scoring_pack(generation.get("preset"))
     usual = generation.get("quality", "hpsv2.1" if options.testbench else None)
     names = options.quality if options.quality is not None else tuple(filter(None, [usual]))
-    if names and (bare := next((entry for entry in entries if entry.prompt is None), None)):
+    readers = [*names, *["--critic"] * bool(options.critic)]
+    if readers and (bare := next((entry for entry in entries if entry.prompt is None), None)):
         cause = bare.doubt or "It holds none."
-        raise DiscoError(f"{names[0]} needs each picture's prompt, so give --prompts. {bare.file}: {cause}")
-    faces = face_metric(pack, options)
+        raise DiscoError(f"{readers[0]} needs each picture's prompt, so give --prompts. {bare.file}: {cause}")
+    faces, references = face_metric(pack, options), _references(options, entries, generation)
     chosen = {"faces": faces}
-    if options.references:
-        chosen["identity_similarity"] = identity_metric(options.references, entries, pack, options, faces)
-    if options.judge.model:
+    judge = options.judge if options.judge.model else scoring_judge(generation.get("preset"))
+    if references:
+        chosen |= identity_metrics(references, pack, options, faces)
+    if references and judge.model and not (options.testbench or options.body_types):
+        chosen["prompt_following"] = following_metric(judge, references, options)
+    elif options.judge.model:
         chosen |= _judged(options, faces)
+    if options.critic:
+        chosen |= critic_metrics(options.critic, references, options.device)
     if options.clothing:
         chosen["clothing_similarity"] = clothing_metric(options, faces)
     for name, address in options.rewards.items():
@@ -88,7 +95,22 @@ def _metrics(options: ScoreOptions, entries: Sequence[Entry], generation: dict[s
     return chosen | {name: quality_metric(options.quality_config(name), options.device) for name in names}
 
 
+def _references(options: ScoreOptions, entries: Sequence[Entry], generation: dict[str, Any]) -> References | None:
+    """Those that the options name, or else those from which `generate` drew, if they are still there."""
+    if options.references:
+        return References(options.references, entries)
+    if not generation.get("references") or options.prompts or not all(entry.references for entry in entries):
+        return None
+    try:
+        return References(noted_folder(generation["references"], options.folder, REFERENCES_NOTE), entries)
+    except DiscoError:
+        print("The references have moved, so identity is not scored. Give their folder as --references.")
+        return None
+
+
 def _judged(options: ScoreOptions, faces: CachedMetric) -> CachedMetrics:
+    if not (options.testbench or options.body_types):
+        raise DiscoError("The judge has nothing to answer. Add --testbench, --body-types or --references.")
     judge = load_judge(options.judge, options.device)
     chosen = {f"action_{kind}": action_metric(judge, kind, options.ask_again) for kind in KINDS if options.testbench}
     if options.body_types:
@@ -106,15 +128,6 @@ def _describe(metrics: CachedMetrics, generation: dict[str, Any] | None) -> dict
         "min_face_size": faces.model["min_face_size"],
         "scorers": {name: each.model for name, each in metrics.items() if each is not faces},
     }
-
-
-def _note_folder(folder: Path, output: Path) -> str:
-    """Let `compare` find the images: by a relative path that survives a move, or else by a note that stays private."""
-    if way := public_way(folder, output):
-        remove(output / PICTURES_NOTE)
-        return way
-    write_private(output / PICTURES_NOTE, printable(folder.resolve()))
-    return printable(folder.resolve().name)
 
 
 def _check_output(output: Path) -> None:
@@ -190,9 +203,9 @@ def _print_metrics(summary: dict[str, Any], output: Path) -> None:
     }
     shown["Verdicts"] = wording.verdicts(summary)
     shown["With look-alikes"] = f"{summary['with_lookalikes']:,} of {summary['measured']:,} pictures"
-    print("Metrics are in percent, with 95% intervals.")
+    print("Shares are in percent, and ranges are 95% intervals.")
     for title, figure in shown.items():
-        print(f"{title:<24}{figure}")
+        print(f"{title:<{max(map(len, shown)) + 2}}{figure}")
     notes = (
         [MINIATURE_CAVEAT] * summary["miniature"] + wording.directions(summary["quality"]) + wording.caveats(summary)
     )

@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from disco_core.aspects import DISTINCT
 from disco_core.files import remove, write_text
+from training.common.estimates import Row
 from training.common.paths import original
 
 from .. import wording
-from ..estimates import Row
 from ..thumbnails import face_marks
 from .looks import Look
 
@@ -59,7 +60,8 @@ def faults_of(row: Row) -> list[str]:
     if row["error"]:
         return ["Not measured"]
     faults = {"Wrong count": row["count_correct"] is False, "Look-alikes": row["lookalike"], "Damaged": row["damaged"]}
-    return [fault for fault, is_so in faults.items() if is_so and row["verdict"] == "Failed"] or [row["verdict"]]
+    kinds = [fault for fault, is_so in faults.items() if is_so and row["verdict"] == "Failed"] or [row["verdict"]]
+    return kinds + ["Blended or missing characters"] * (row["quality"].get(DISTINCT) == 0)
 
 
 def write_thumbnails(output: Path, jpegs: Iterable[bytes]) -> list[str | list[str]]:

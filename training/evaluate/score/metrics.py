@@ -1,19 +1,13 @@
-"""What `score` can measure with a model: faces, identity, clothes, quality, and the user's own rewards."""
+"""What `score` can measure with a model: faces, clothes, quality, and the user's own rewards."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import cache
 
 from torch import Tensor
 
 from disco_core.clothing import ClothingEmbedder
 from disco_core.devices import choose_device
-from disco_core.errors import DiscoError
-from disco_core.faces import Faces
 from disco_core.faces.packing import dump_faces, load_faces
-from disco_core.files import file_sha256
-from disco_core.images import read_picture
-from disco_core.matching import identity_similarity, match_references, subject
 from disco_core.similarity import pair_similarities
 from training.common.custom import load_custom
 from training.common.paths import public_name
@@ -21,10 +15,7 @@ from training.config.schema import FaceConfig, QualityConfig
 from training.scorers import VERSIONS, FaceSpec, QualitySpec
 
 from ..options import ScoreOptions
-from .entries import Entry
 from .measure import CachedMetric, Measurement
-
-_REFERENCES_KEPT = 8192
 
 
 def face_metric(pack: str, options: ScoreOptions) -> CachedMetric:
@@ -70,35 +61,3 @@ def clothing_metric(options: ScoreOptions, faces: CachedMetric) -> CachedMetric:
 
     runtime = {"faces": [faces.model, faces.runtime], "device": embedder.device.type, "code": VERSIONS["clothing"]}
     return CachedMetric(lambda pictures, known: map(similarity, pictures, known), {"weights": embedder.id}, runtime)
-
-
-def identity_metric(
-    folder: Path, entries: Sequence[Entry], pack: str, options: ScoreOptions, faces: CachedMetric
-) -> CachedMetric:
-    _check_references(folder, entries)
-    # References are close-ups, which the paper's single pass can miss.
-    finder = FaceSpec(FaceConfig(pack, "thorough", options.engine)).load(options.device)
-
-    @lru_cache(_REFERENCES_KEPT)
-    def person(name: str) -> Faces:
-        return subject(finder.analyse([read_picture(folder / name)])[0], f"the reference {folder / name}")
-
-    def similarity(known: Measurement) -> float:
-        return identity_similarity(match_references(list(map(person, known.entry.references)), known.values["faces"]))
-
-    return CachedMetric(
-        lambda pictures, known: map(similarity, known),
-        {"embedder": faces.model["embedder"]},
-        {"faces": [faces.model, faces.runtime], "code": VERSIONS["identity"]},
-        question=lambda entry: [file_sha256(folder / name) for name in entry.references],
-    )
-
-
-def _check_references(folder: Path, entries: Sequence[Entry]) -> None:
-    for entry in entries:
-        if not entry.references:
-            raise DiscoError(f'--references needs --testbench, or "references" in every prompt. {entry.file} has none.')
-        if absent := [name for name in entry.references if entry.path and not (folder / name).is_file()]:
-            raise DiscoError(
-                f"The reference {folder / absent[0]} is missing. --references is the folder at which such paths start."
-            )

@@ -11,14 +11,14 @@ from disco_core.faces.thresholds import Thresholds
 from disco_core.metrics import METRIC_TITLES
 from disco_core.similarity import merge_labels, pooled
 from disco_core.verdict import Outcome
+from training.common.estimates import Row, estimate
 from training.common.intervals import Estimate
+from training.common.spread import Linkage, Scan, identities_added
 
-from ..estimates import Row, estimate
 from ..options import ScoreOptions
 from .gallery import Match
 from .measure import Measurement
 from .rows import drawing_row, figure_row
-from .spread import Linkage, Scan, identities_added
 
 REPEATED_IDENTITIES = 6
 REPEATED_EXAMPLES = 12

@@ -6,8 +6,8 @@ from disco_core.faces.thresholds import Thresholds
 from disco_core.metrics import image_row
 from disco_core.similarity import linked, max_similarity, pair_similarities
 from disco_core.verdict import Outcome, Verdict, judge
+from training.common.estimates import Row
 
-from ..estimates import Row
 from .measure import Measurement
 
 _FIGURE_FIELDS = ("faces", "count_correct", "max_similarity", "duplicate", "lookalike", "too_small", "damaged")

@@ -9,6 +9,10 @@ from disco_core.errors import DiscoError
 from training.config.schema import AdpoConfig
 
 
+class NoPairs(DiscoError):
+    """The candidates have scores, but none can be a winner."""
+
+
 class Selection(NamedTuple):
     scores: np.ndarray  # standardised, of the chosen aspects only
     pairs: np.ndarray  # rows of group, winner, loser
@@ -26,18 +30,31 @@ def acceptable(scores: np.ndarray, threshold: float | None) -> np.ndarray:
     return scores.min(axis=-1, keepdims=True) >= (-np.inf if threshold is None else threshold)
 
 
+def widest(scores: np.ndarray, pairs: np.ndarray, config: AdpoConfig) -> np.ndarray:
+    """Keep each group's pairs with the widest gaps in identity, or in the mean if identity is not judged."""
+    groups, winners, losers = pairs.T
+    gaps, identity = scores[groups, winners] - scores[groups, losers], "identity_consistency"
+    width = gaps[:, config.aspects.index(identity)] if identity in config.aspects else gaps.mean(axis=1)
+    places = np.arange(len(pairs)) - groups.searchsorted(groups)  # the pairs come in the order of their groups
+    return pairs[np.lexsort((-width, groups))[places < config.pairs_per_prompt]]
+
+
 def select(raw: np.ndarray, config: AdpoConfig) -> Selection:
+    raw = raw[..., [ASPECTS.index(aspect) for aspect in config.aspects]]
     scored = raw[np.isfinite(raw).all(axis=-1)]
     if not len(scored):
-        raise DiscoError("No candidate has all three scores: the judge's answers cannot be read. Try a larger judge.")
+        raise DiscoError(
+            "No candidate has a score on every aspect: the judge's answers cannot be read. Try a larger judge."
+        )
     stds = np.where(np.ptp(scored, axis=0) > 0, scored.std(axis=0), 1)
     # The threshold and the gap are meant for a critic's logits, which need only centring.
     scores = (raw - scored.mean(axis=0)) / (1 if config.critic else stds)
-    scores = scores[..., [ASPECTS.index(aspect) for aspect in config.aspects]]
     ordered = beats(scores, config.dominance)
     pairs = np.argwhere(ordered & acceptable(scores, config.threshold))
     if not len(pairs):
-        raise DiscoError(f"No pair of candidates survives. {_advice(scores, ordered, config)} The candidates are kept.")
+        raise NoPairs(f"No pair of candidates survives. {_advice(scores, ordered, config)} The candidates are kept.")
+    if config.pairs_per_prompt:
+        pairs = widest(scores, pairs, config)
     groups, size, _ = raw.shape
     metrics = {
         "pairs/unscored_candidates": groups * size - len(scored),
@@ -45,7 +62,7 @@ def select(raw: np.ndarray, config: AdpoConfig) -> Selection:
         "pairs/ordered": int(ordered.sum()),
         "pairs/kept": len(pairs),
     }
-    return Selection(scores, pairs, metrics | dict(zip(map("spread/{}".format, ASPECTS), stds, strict=True)))
+    return Selection(scores, pairs, metrics | dict(zip(map("spread/{}".format, config.aspects), stds, strict=True)))
 
 
 def _advice(scores: np.ndarray, ordered: np.ndarray, config: AdpoConfig) -> str:

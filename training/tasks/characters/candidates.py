@@ -11,13 +11,14 @@ from safetensors.torch import save
 from torch import Tensor
 
 from disco_core.errors import DiscoError
-from disco_core.files import atomic, write_json
+from disco_core.files import atomic, remove, write_json
 from training.common.folders import OutputFolder, Record
 from training.config.parsing import as_json, flattened
 from training.config.schema import Config
 from training.output.checkpoint import Source
 
 CANDIDATES = Record("candidates.json", "disco-candidates", 1)
+WEIGHTS = "weights.safetensors"
 DECIDING_SETTINGS = (
     "seed",
     *(f"model.{name}" for name in ("precision", "guidance", "text_tokens", "reference_size")),
@@ -29,14 +30,27 @@ DECIDING_SETTINGS = (
 
 
 class Candidates:
-    def __init__(self, config: Config, digests: dict[str, str]) -> None:
+    def __init__(self, config: Config, digests: dict[str, str], round_number: int = 0) -> None:
         settings = flattened(as_json(config))
         self.origin = {name: settings[name] for name in DECIDING_SETTINGS} | digests
         del self.origin[Source.EVALUATION_PROMPTS]
-        self.folder = config.adpo.candidates or config.folder / "candidates"
+        first = config.adpo.candidates or config.folder / "candidates"
+        self.folder = config.folder / "rounds" / f"{round_number + 1:03}" if round_number else first
         groups = ["group-*.safetensors"]
         self._guard = OutputFolder(self.folder, CANDIDATES.read, groups, groups, "--adpo.candidates")
-        self.check()
+        if not round_number:
+            self.check()
+
+    def claim_for(self, weights: Tensor, is_resumed: bool) -> None:
+        """Store the weights that generate a later round. What other weights generated, before a restart, is dropped."""
+        if (self.folder / WEIGHTS).exists() and (is_resumed or torch.equal(self.weights(), weights.cpu())):
+            return
+        remove(self.folder)
+        with atomic(self.folder / WEIGHTS) as partial:
+            partial.write_bytes(save({"weights": weights.cpu()}))
+
+    def weights(self) -> Tensor:
+        return _read(self.folder / WEIGHTS, "weights").clone()
 
     def check(self) -> None:
         """Refuse a folder that other settings, prompts or models filled."""
@@ -61,20 +75,20 @@ class Candidates:
             )
 
     def latents(self, group: int) -> Tensor:
-        return self._read(group, "latents").float()
+        return _read(self._path(group), "latents").float()
 
     def scores(self, group: int) -> np.ndarray:
-        return self._read(group, "scores").numpy().copy()  # a view would keep the file mapped
-
-    def _read(self, group: int, name: str) -> Tensor:
-        path = self._path(group)
-        try:
-            with safe_open(path, "pt") as file:
-                return file.get_tensor(name)
-        except SafetensorError as error:
-            raise DiscoError(f"{path} is damaged ({error}). Delete it, and it is sampled again.") from error
-        except FileNotFoundError as error:
-            raise DiscoError(f"{path} is missing. With several machines, it must be on a shared disk.") from error
+        return _read(self._path(group), "scores").numpy().copy()  # a view would keep the file mapped
 
     def _path(self, group: int) -> Path:
         return self.folder / f"group-{group:06}.safetensors"
+
+
+def _read(path: Path, name: str) -> Tensor:
+    try:
+        with safe_open(path, "pt") as file:
+            return file.get_tensor(name)
+    except SafetensorError as error:
+        raise DiscoError(f"{path} is damaged ({error}). Delete it, and it is made again.") from error
+    except FileNotFoundError as error:
+        raise DiscoError(f"{path} is missing. With several machines, it must be on a shared disk.") from error
