@@ -13,7 +13,7 @@ import torch
 from PIL import Image, ImageFilter
 
 from disco_core.aspects import ASPECTS, Aspect
-from training.critic.labels import Label, write_labels
+from training.common.labels import Label, write_labels
 from training.mini.portraits import SIDE, draw
 from training.mini.world import GRID, IDENTITY, PLACES, PRESENCE
 

@@ -3,7 +3,7 @@ import runpy
 from support.assets import ROOT
 
 from disco_core.aspects import ASPECTS
-from training.critic.labels import fingerprints, read_labels
+from training.common.labels import fingerprints, read_labels
 
 write_pairs = runpy.run_path(str(ROOT / "benchmarks" / "critic_pairs.py"))["write_pairs"]
 

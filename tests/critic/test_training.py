@@ -19,8 +19,8 @@ from support.quality import build_hpsv2
 from disco_core.critic import load_critic
 from disco_core.critic.folder import CARD, TRAINED_ON, WEIGHTS
 from disco_core.errors import DiscoError
+from training.common.labels import Label, read_labels, write_labels
 from training.critic.accuracy import agreement, measure_accuracy
-from training.critic.labels import Label, read_labels, write_labels
 from training.critic.loss import PairEncoder, PairLoss
 from training.critic.options import AccuracyOptions, TrainOptions
 from training.critic.train import train

@@ -21,11 +21,11 @@ from support.assets import ROOT
 from support.judging import answering
 
 from disco_core.errors import DiscoError
+from training.common.labels import read_labels
 from training.config.schema import JudgeConfig
 from training.critic.__main__ import main
 from training.critic.candidates import held_out
 from training.critic.label import label
-from training.critic.labels import read_labels
 from training.critic.options import LabelOptions
 from training.families import FAMILIES
 from training.judge.endpoint import KEY_VARIABLE

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from disco_core.errors import DiscoError
-from training.critic.labels import Label, read_labels, write_labels
+from training.common.labels import Label, read_labels, write_labels
 
 pytestmark = pytest.mark.evaluation
 

@@ -108,7 +108,7 @@ def test_a_judge_that_cannot_be_read_stops_the_run_before_any_candidate_is_kept(
 
 def test_a_later_round_is_generated_by_the_lora_and_measured_against_it(tmp_path):
     trainer, seen = prepared(tmp_path), []
-    for weights_now in (0.01, 0.01, -0.01):  # the last is a restart that learned something else
+    for weights_now in (0.01, 0.01, 0.02):  # the last is a restart that learned something else
         trainer.learner.weights.fill_(weights_now)
         trainer.learner.adapter.install(trainer.learner.weights)
         trainer.source.round = 0
@@ -151,7 +151,8 @@ def test_a_resumed_run_equals_an_unbroken_one_even_if_candidates_were_lost(tmp_p
     with monkeypatch.context() as patch, pytest.raises(DiscoError, match="stopped"):
         patch.setattr(Trainer, "train_epoch", stop_in_the_last_epoch)
         run(tmp_path, ADPO)
-    assert len(lost := [*tmp_path.glob("*/group-*[02].*"), *tmp_path.glob("rounds/002/group-*[02].*")]) == 4
+    lost = [*tmp_path.glob("*/group-*[02].*"), *tmp_path.glob("rounds/002/group-*[02].*")]
+    assert len(lost) == 4
     for path in lost:
         path.unlink()
     run(tmp_path, ADPO)
@@ -187,9 +188,10 @@ def test_a_judge_that_mostly_cannot_be_read_gives_no_figure(tmp_path, monkeypatc
 
 def test_a_critic_scores_in_place_of_the_panel(tmp_path):
     critic = tiny_critic(tmp_path / "critic")
+    every_pair = "--adpo.no-dominance --adpo.threshold None --adpo.pairs-per-prompt None"
     trainer = prepared(
         tmp_path,
-        f"--adpo.critic {critic} --adpo.prompts 1 --adpo.no-dominance --adpo.threshold None --adpo.pairs-per-prompt None",
+        f"--adpo.critic {critic} --adpo.prompts 1 {every_pair}",
     )
     raw = trainer.source.candidates.scores(0)
     assert np.allclose(trainer.source.selection.scores[0], raw - raw.mean(axis=0))

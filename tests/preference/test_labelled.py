@@ -11,8 +11,8 @@ from support.runs import parts_of, rows, run
 from disco_core.aspects import ASPECTS
 from disco_core.errors import DiscoError
 from disco_core.images import as_pil, read_picture
+from training.common.labels import Label, write_labels
 from training.config.schema import AdpoConfig
-from training.critic.labels import Label, write_labels
 from training.mini import cast, story
 from training.tasks.characters.labelled import read_couples
 

@@ -12,7 +12,7 @@ from training.config.schema import AdpoConfig
 from training.prompts import Prompt, write_prompts
 from training.scorers import FaceSpec
 from training.tasks import make_task
-from training.tasks.characters.online import OnlineTask, combined
+from training.tasks.characters.online import AspectReward, OnlineTask
 
 
 @pytest.fixture
@@ -40,10 +40,11 @@ def test_identity_alone_loads_no_judge_and_no_quality_model(story, recipe):
     assert len(make_task(parse(f"{line} --adpo.judge.model mine".split())).scorer_specs) == 2
 
 
-def test_the_reward_is_the_same_in_any_units_and_an_unread_score_is_average():
-    scores, config = np.array([[1, 0.2, 7], [3, 0.8, 7], [np.nan, 0.5, 7]]), AdpoConfig(identity_weight=2)
-    assert combined(scores, config) == pytest.approx([-1 - 2 * 1.5**0.5, 1 + 2 * 1.5**0.5, 0], abs=0.01)
-    assert combined(scores * [10, 100, 3] + 5, config) == pytest.approx(combined(scores, config), abs=0.01)
+def test_each_aspect_counts_in_its_own_spread_and_an_unread_score_is_average():
+    spreads = {f"spread/{aspect}": spread for aspect, spread in zip(ASPECTS, (1, 0.1, 7), strict=True)}
+    scores = np.array([[1, 0.2, 7], [3, 0.8, 7], [np.nan, 0.5, 14]])
+    rewards = AspectReward(None, AdpoConfig(identity_weight=2), spreads).combine(scores).rewards
+    assert rewards == pytest.approx([1 + 4 + 1, 3 + 16 + 1, 2 + 10 + 2])
 
 
 def test_a_run_reports_the_aspects_with_intervals_and_shows_what_it_rewards(tmp_path):

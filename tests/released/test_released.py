@@ -23,10 +23,10 @@ from disco_core.critic import load_critic
 from disco_core.faces import Faces
 from disco_core.lora import read_lora
 from training import run, scorers
+from training.common.labels import read_labels
 from training.config import presets
 from training.config.parsing import as_json, flattened, parse
 from training.critic.__main__ import main as critic
-from training.critic.labels import read_labels
 from training.evaluate.__main__ import main as evaluate
 from training.mini.rater import MiniRater
 from training.mini.scorers import MiniQuality

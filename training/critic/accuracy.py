@@ -19,10 +19,10 @@ from disco_core.files import write_json
 from disco_core.images import read_picture
 from disco_core.quality import MODELS, load_quality
 from training.common.intervals import Estimate, clopper_pearson
+from training.common.labels import Label, fingerprints, read_labels
 from training.common.paths import public_way
 
 from .baselines import by_faces, by_quality, by_rating
-from .labels import Label, fingerprints, read_labels
 from .options import AccuracyOptions
 
 VERSION = 1

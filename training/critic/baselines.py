@@ -9,8 +9,7 @@ from disco_core.critic.network import Critic
 from disco_core.faces.analyser import Analyser
 from disco_core.matching import identity_similarity, match_references, subject
 from disco_core.quality import QualityScorer
-
-from .labels import HIGHEST_SCORE, LOWEST_SCORE
+from training.common.labels import HIGHEST_SCORE, LOWEST_SCORE
 
 RATINGS = range(LOWEST_SCORE, HIGHEST_SCORE + 1)
 RATE = f"Answer with one digit, from {LOWEST_SCORE} (worst) to {HIGHEST_SCORE} (best)."

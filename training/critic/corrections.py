@@ -7,12 +7,12 @@ from pathlib import Path
 from disco_core.errors import DiscoError
 from disco_core.files import atomic
 from training.common.cli import validate
+from training.common.labels import LARGEST_FILE, Score
 from training.common.rows import converted, optional_text, required_text, table_rows, text_of
 from training.evaluate.compare.tables import spreadsheet_text
 
 from .candidates import Pair
 from .decisions import DROP, Decision
-from .labels import LARGEST_FILE, Score
 
 SIDES = ("first", "second")
 ANSWERS = ("better", "first_score", "second_score", "first_critique", "second_critique")

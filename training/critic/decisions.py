@@ -9,10 +9,9 @@ from disco_core.aspects import Aspect
 from disco_core.files import write_json
 from training.common.cli import validate
 from training.common.folders import Record
+from training.common.labels import OptionalText, Score
 from training.common.pages.saved import read_saved
 from training.common.rows import optional_text
-
-from .labels import OptionalText, Score
 
 DECISIONS = Record("decisions.json", "disco-label-decisions", 1)
 SAVED = "decisions*.json"  # a browser numbers its later downloads

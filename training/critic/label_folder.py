@@ -10,6 +10,7 @@ from disco_core.errors import DiscoError
 from disco_core.files import atomic, file_sha256, write_json
 from training.common.cache import Cache, Key
 from training.common.folders import OutputFolder, Record
+from training.common.labels import Label, write_labels
 from training.evaluate.records import PROMPTS
 from training.prompts import Prompt, read_prompts, write_prompts
 from training.prompts.references import checked_contents, resolve_paths
@@ -17,7 +18,6 @@ from training.prompts.references import checked_contents, resolve_paths
 from .answers import JUDGE
 from .candidates import digest_of
 from .decisions import APPLIED
-from .labels import Label, write_labels
 from .options import LabelOptions
 
 LABELLING = Record("labelling.json", "disco-labelling", 1)

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 
 from disco_core.aspects import ASPECTS
+from training.common.labels import HIGHEST_SCORE, LOWEST_SCORE, Label
 
 from .answers import Outcome
 from .candidates import Pair
 from .labelling import Labelling
-from .labels import HIGHEST_SCORE, LOWEST_SCORE, Label
 
 Table = list[list[str]]
 

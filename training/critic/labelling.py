@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from disco_core.aspects import Aspect
+from training.common.labels import Label, Source
 
 from .answers import Answers
 from .candidates import Group, Pair
 from .decisions import DROP, Decision, Kind, Subject, latest, subject_of
-from .labels import Label, Source
 
 PARTS: tuple[Kind, ...] = ("critique", "score")
 

@@ -14,8 +14,7 @@ from disco_core.aspects import Aspect, Scene
 from disco_core.critic.conversation import Conversation, Inputs, stacked
 from disco_core.critic.network import Critic
 from disco_core.images import read_picture
-
-from .labels import Label
+from training.common.labels import Label
 
 TERMS = ("critique", "ranking_before", "ranking_after")
 

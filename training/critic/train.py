@@ -19,9 +19,9 @@ from disco_core.errors import DiscoError
 from disco_core.files import atomic
 from disco_core.fingerprints import model_id
 from disco_core.hub import model_folder
+from training.common.labels import Label, fingerprints, read_labels
 from training.common.launch import launch
 
-from .labels import Label, fingerprints, read_labels
 from .loss import PairEncoder, PairLoss, TermsInLog
 from .options import TrainOptions
 from .unfinished import Unfinished

@@ -12,8 +12,8 @@ from disco_core.critic.folder import VERSION, Card
 from disco_core.errors import DiscoError
 from disco_core.files import remove, write_json
 from training.common.folders import OutputFolder, read_object
+from training.common.labels import Label
 
-from .labels import Label
 from .options import TrainOptions
 
 # The others say where and how the training is carried out, and not what it learns, so they may change on resuming.

@@ -93,7 +93,7 @@ class Report:
             style_axes(axes, title, "epoch")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
             if len(names) > 1:
-                below = {"loc": "upper left", "bbox_to_anchor": (-0.1, -0.19), "columnspacing": 1}
+                below: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (-0.1, -0.19), "columnspacing": 1}
                 axes.legend(frameon=False, labelcolor=INK, fontsize=9, ncols=2, **below)
         return as_svg(figure)
 

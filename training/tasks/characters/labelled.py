@@ -14,9 +14,9 @@ from PIL import Image, ImageOps
 
 from disco_core.errors import DiscoError
 from disco_core.images import as_pil, read_picture
+from training.common.labels import Label, fingerprints, read_labels
 from training.config.schema import AdpoConfig
 from training.config.sizes import width_and_height
-from training.critic.labels import Label, fingerprints, read_labels
 from training.prompts import Prompt
 
 from .probe import probe, spreads
@@ -72,7 +72,7 @@ def _standardised(labels: Sequence[Label]) -> dict[tuple[str, Path], float]:
         by_aspect[label.aspect] |= {
             path: score for path, score in zip(label.pictures, label.scores, strict=True) if score
         }
-    standardised = {}
+    standardised: dict[tuple[str, Path], float] = {}
     for aspect, own in by_aspect.items():
         if own:
             mean, std = np.mean([*own.values()]), np.std([*own.values()])

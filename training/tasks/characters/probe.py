@@ -33,7 +33,7 @@ def probe(sampler: Sampler, scorer: SceneScorer, learner: Learner, prompts: Sequ
     generate = partial(generate_images, sampler.policy, size=config.sampling.size, steps=config.sampling.steps)
     for index in learner.ranks.share(range(PROMPTS)):
         rng = numpy_generator(config.seed, Stream.PAIRS, 0, index)
-        prompt, seeds = prompts[rng.integers(len(prompts))], rng.integers(2**62, size=GROUP_SIZE).tolist()
+        prompt, seeds = prompts[int(rng.integers(len(prompts)))], rng.integers(2**62, size=GROUP_SIZE).tolist()
         with learner.adapter.reference_model():  # so that a resumed run finds the same scales
             images = torch.cat([generate([prompt], each) for each in batched(seeds, config.sampling.micro_batch)]).cpu()
         mine.append((index, ScoredGroup(prompt, images, scorer(images, prompt).rewards[:, scorer.columns])))

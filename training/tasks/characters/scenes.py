@@ -69,7 +69,8 @@ class Panel:
     @property
     def id(self) -> str:
         identity = self.recogniser.id + " with distinguishability" * self.distinguishability
-        return ", ".join(filter(None, [self.rater and self.rater.id, identity, self.quality and self.quality.name]))
+        rater, quality = self.rater.id if self.rater else "", self.quality.name if self.quality else ""
+        return ", ".join(filter(None, [rater, identity, quality]))
 
     def __call__(self, scenes: Sequence[Scene]) -> np.ndarray:
         reviews = [self.rater and self.rater.review("prompt_following", scene) for scene in scenes]

@@ -30,11 +30,9 @@ class CharacterTask(Task):
                 FaceSpec(config.faces),
                 CriticSpec(adpo.critic, adpo.critic_servers, config.quality.patience_seconds),
             ]
-        judge, quality = (
-            adpo.judge.model and JudgeSpec(adpo.judge),
-            config.quality.model and QualitySpec(config.quality),
-        )
-        return list(filter(None, [judge, FaceSpec(config.faces), quality]))
+        judge = [JudgeSpec(adpo.judge)] if adpo.judge.model else []
+        quality = [QualitySpec(config.quality)] if config.quality.model else []
+        return [*judge, FaceSpec(config.faces), *quality]
 
     def check(self, prompts: Sequence[Prompt]) -> None:
         config, adpo = self.config, self.config.adpo
