@@ -75,8 +75,8 @@ class Recognition:
 def recognise(references: Sequence[Faces], faces: Faces, threshold: float | None = None) -> Recognition:
     """Match the references, and apply the ADPO paper's third criterion of identity: that they can be told apart.
 
-    A face's distinguishability is the lesser of its lead over any other reference, as a share of its likeness, and its
-    distance from any other character's face. Faces need not differ where their references do not.
+    A face's distinguishability falls as it nears another character's reference or face. It is 1 where it differs
+    from them as much as its own reference does, since a higher demand would pull it away from that reference.
     """
     thresholds, matches = faces.thresholds, match_references(references, faces, threshold)
     people = pooled(references)[0]
@@ -89,8 +89,8 @@ def recognise(references: Sequence[Faces], faces: Faces, threshold: float | None
     kinship, own = people @ people.T, (shown * people).sum(axis=1)
     strangers, different = kinship < thresholds.lookalike, kinship < thresholds.duplicate
     rivals = np.where(different, shown @ people.T, 0)
-    lead = 1 - rivals.max(axis=1) / own.clip(1e-6)
-    distance = 1 - np.where(strangers, shown @ shown.T, 0).max(axis=1)
+    nearness = np.maximum(rivals / own.clip(1e-6)[:, None], different * (shown @ shown.T))
+    distinguishability = ((1 - nearness) / (1 - different * kinship.clip(0))).min(axis=1).clip(0, 1)
     found = there & (own >= (threshold or thresholds.lookalike))
     mistaken = found[:, None] & (rivals >= own[:, None])
-    return Recognition(matches, whole, found, np.minimum(lead, distance).clip(0, 1), mistaken, alike & strangers)
+    return Recognition(matches, whole, found, distinguishability, mistaken, alike & strangers)

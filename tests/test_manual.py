@@ -31,6 +31,8 @@ STAND_INS = {
     " --face-pack antelopev2": "",
 }
 SHORTENED = {
+    "narrative --recipe fast": f"{SHORT} --epochs 1",
+    "score scenes/": "",
     "run mini-narrative": f"{SHORT} --epochs 1 --optimizer.updates 1 --adpo.prompts 2 "
     "--adpo.no-dominance --adpo.threshold None",
     "run mini-photo": f"{SHORT} --epochs 1 --model.vae {TAEF2} --faces.pack {FACE_PACK}",

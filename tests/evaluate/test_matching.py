@@ -74,7 +74,7 @@ def test_a_face_that_is_nearer_the_other_reference_is_not_recognised():
 def test_faces_need_not_differ_where_their_references_do_not():
     sister = 0.45 * ANA + 0.89 * BEN
     assert seen(ANA, sister, cast=(ANA, sister)).distinct and not seen(ANA, ANA, cast=(ANA, sister)).distinct
-    assert seen(ANA, ANA, cast=(ANA, ANA)).score == pytest.approx(1)
+    assert [seen(*cast, cast=cast).score for cast in [(ANA, sister), (ANA, ANA)]] == pytest.approx([1, 1])
 
 
 @given(st.integers(0, 2**32), st.integers(1, 4), st.integers(0, 4))
