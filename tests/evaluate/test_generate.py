@@ -51,8 +51,8 @@ def test_pictures_and_figures_are_those_of_the_trainer_s_own_test(tmp_path, unbr
     adapter = parts.trainer.learner.adapter
     adapter.start = lora
     adapter.install(adapter.starting_weights(torch.Generator()))
-    metrics, shown = parts.validator.test()
-    for image, caption in shown:
+    outcome = parts.validator.test()
+    for image, caption in outcome.shown:
         image.save(tmp_path / "theirs.png")
         ours, theirs = (
             read_picture(tmp_path / "drawn" / f"{caption['seed']}.png"),
@@ -64,7 +64,8 @@ def test_pictures_and_figures_are_those_of_the_trainer_s_own_test(tmp_path, unbr
     summary = json.loads((tmp_path / "scores" / "summary.json").read_bytes())
     found = {name: summary[name] for name in METRIC_TITLES} | {"quality": summary["quality"]["mini"]}
     found |= {"passed": 20 * summary["verdicts"]["Passed"], "with_damage": 20 * summary["with_damage"]}
-    assert found == pytest.approx(metrics, abs=0.01)
+    assert found == pytest.approx(outcome.metrics, abs=0.01)
+    assert all(summary["intervals"][name][1:] == pytest.approx(outcome.intervals[name]) for name in METRIC_TITLES)
     assert MINIATURE_CAVEAT in capsys.readouterr().out
     assert "This is the miniature" in (tmp_path / "scores" / "report.html").read_text(encoding="utf-8")
 

@@ -209,6 +209,8 @@ def test_a_critic_scores_in_place_of_the_panel(tmp_path):
         ("flux2-klein --recipe adpo", "training.prompts narrative"),
         ("mini-narrative --quality.model None", "--quality.model"),
         ("mini-narrative --adpo.beta-range 0.9", "negative"),
+        ("mini-narrative --recipe fast --objective sft", "grpo or adpo"),
+        ("mini-narrative --recipe fast --adpo.pairs train.jsonl", "needs --recipe adpo"),
         ("mini-narrative --adpo.aspects", "at least one aspect"),
     ],
 )

@@ -164,8 +164,6 @@ def _conflicts(config: Config) -> Iterator[str]:
         yield f"--grpo.window {config.grpo.window} must be less than --sampling.steps {config.sampling.steps}."
     if config.objective == "direct" and config.grpo != defaults(config.preset, config.recipe).grpo:
         yield "The grpo settings do nothing under --objective direct. Use --direct.*, or add --objective grpo."
-    if config.adpo.pairs and config.objective != "adpo":
-        yield "--adpo.pairs needs --recipe adpo."
     if config.quality.servers and config.quality.model not in ("hpsv3", "hpsv2.1"):
         yield "--quality.servers needs --quality.model hpsv3 or hpsv2.1."
     for name in config.reward.custom:

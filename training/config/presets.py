@@ -179,6 +179,7 @@ def adpo_paper(config: Config) -> Config:
     return replace(
         config,
         objective="adpo",
+        known_characters=True,
         epochs=16 if is_mini else 40,
         sampling=replace(
             config.sampling, groups=2 * updates, group_size=4, size=evaluation.size, steps=evaluation.steps
@@ -206,7 +207,7 @@ def suited_defaults(command: Config) -> Config:
     usual = defaults(command.preset, command.recipe)
     if command.known_characters and command.recipe == "fast":
         usual = fast_with_characters(replace(PRESETS[command.preset], recipe="fast"))
-    if usual.model.family in CARTOONS or not (usual.known_characters or usual.objective == "adpo"):
+    if usual.model.family in CARTOONS or not usual.known_characters:
         return usual
     # A scorer of billions of parameters is not loaded for an aspect that nobody asked for.
     judge = (
@@ -236,8 +237,6 @@ def model_conflicts(config: Config) -> Iterator[str]:
         yield "A pipeline is named only beside a source that is a single file. Give a whole one as the source."
     if family in CARTOONS and config.objective == "direct":
         yield "The cartoons have no gradient, so --objective direct cannot train them. mini-photo has one."
-    if config.known_characters and config.objective not in ("grpo", "adpo"):
-        yield "Known characters are trained by --objective grpo or adpo."
     if family not in CARTOONS and "mini" in (*scorers, config.adpo.judge.model):
         yield "The scorers named mini can read only the miniature's pictures."
 

@@ -91,7 +91,7 @@ def make_plan(config: Config, say: Say = keep_quiet, skeleton: ModelSkeleton | N
     task, built_in = make_task(config), FAMILIES[config.model.family].prompts
     prompts = _read_prompts(config.prompts.file) if config.prompts.file else task.own_prompts() or built_in("train")
     evaluation = _read_prompts(config.evaluation.prompts) if config.evaluation.prompts else built_in("test")
-    task.check(prompts + evaluation)
+    task.check(prompts)
     lora = read_lora(find_lora(config.lora.start_from)) if config.lora.start_from else {}
     references = checked_contents(prompts + evaluation)
     plan = Plan(config, task, skeleton or check_model(config), prompts, evaluation, references, lora)
@@ -100,6 +100,7 @@ def make_plan(config: Config, say: Say = keep_quiet, skeleton: ModelSkeleton | N
             f'The prompts have "references", but {config.preset} draws from text alone. '
             "Take them out, or choose a preset that reads them, such as flux2-klein."
         )
+    task.check(evaluation)
     with_references = f", with {len(references):,} references" * bool(references)
     say("prompts", f"{len(prompts):,} for training and {len(evaluation):,} for evaluation{with_references}")
     head_counts = sorted(Counter(prompt.people for prompt in prompts).items())

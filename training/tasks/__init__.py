@@ -1,5 +1,6 @@
 """A task is what a run tries to improve. Nothing outside this folder asks which algorithm runs."""
 
+from disco_core.errors import DiscoError
 from training.config.schema import Config
 
 from .base import Task
@@ -12,5 +13,10 @@ TASKS: dict[str, type[Task]] = {"grpo": DiscoTask, "direct": DirectTask, "sft": 
 
 
 def make_task(config: Config) -> Task:
-    is_online = config.known_characters and config.objective == "grpo"
-    return (OnlineTask if is_online else TASKS[config.objective])(config)
+    if config.objective != "adpo" and config.adpo.pairs:
+        raise DiscoError("--adpo.pairs needs --recipe adpo.")
+    if config.objective == "adpo" or not config.known_characters:
+        return TASKS[config.objective](config)
+    if config.objective != "grpo":
+        raise DiscoError("Known characters are trained by --objective grpo or adpo. Or pass --no-known-characters.")
+    return OnlineTask(config)
