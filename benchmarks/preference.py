@@ -1,24 +1,27 @@
 """Known characters on the narrative miniature: `adpo`, `fast`, the paper's ADPO, and ADPO without each of our changes.
 
-Metrics are those of the last update, on characters that training never saw.
+Each row is the LoRA that `python -m training.run` exports, on characters that training never saw.
 """
 
+import shlex
 import time
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import product
 from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import tyro
-from miniature import miniature, trained
+from miniature import miniature
 from report import mean_and_spread, print_json, print_table
 from torch import Tensor
 
 from disco_core.similarity import has_match
 from training.mini.scorers import find_faces
 from training.prompts import Prompt
+from training.run import main as train
 from training.session.startup import LoadedRun
 
 VARIANTS = {
@@ -44,17 +47,19 @@ class Settings:
 
 def main(settings: Settings) -> None:
     results: dict[str, list[dict[str, float]]] = {name: [] for name in ("untrained", *settings.variants)}
-    adpo, fast = (miniature(f"mini-narrative {VARIANTS[name]} {settings.options}", 0) for name in ("adpo", "fast"))
+    runs = {name: f"mini-narrative {options} {settings.options}" for name, options in VARIANTS.items()}
+    adpo, fast = miniature(runs["adpo"], 0), miniature(runs["fast"], 0)
     equal_epochs = round(fast.plan.config.epochs * passes(adpo) / passes(fast))
-    results["untrained"].append(tested(adpo, adpo.starting_weights) | {"passes": 0, "cpu_minutes": 0})
-    for name in settings.variants:
-        for seed in settings.seeds:
-            options, began = VARIANTS[name].format(equal_epochs=equal_epochs), time.process_time()
-            with TemporaryDirectory() as folder:
-                run, _ = trained(f"mini-narrative {options} {settings.options} --output '{folder}'", seed)
-            cost = {"passes": passes(run), "cpu_minutes": (time.process_time() - began) / 60}
-            results[name].append(tested(run, run.trainer.learner.ema_weights) | cost)
-            print(name, seed, results[name][-1], flush=True)
+    results["untrained"].append(tested(adpo) | {"passes": 0, "minutes": 0, "cpu_minutes": 0})
+    for name, seed in product(settings.variants, settings.seeds):
+        options, began = runs[name].format(equal_epochs=equal_epochs), (time.perf_counter(), time.process_time())
+        with TemporaryDirectory() as folder:
+            train([*shlex.split(options), "--seed", str(seed), "--output", folder])
+            minutes, cpu_minutes = (time.perf_counter() - began[0]) / 60, (time.process_time() - began[1]) / 60
+            metrics = tested(miniature(f"mini-narrative --lora.start-from '{folder}'", seed))
+        cost = {"passes": passes(miniature(options, seed)), "minutes": minutes, "cpu_minutes": cpu_minutes}
+        results[name].append(metrics | cost)
+        print(name, seed, results[name][-1], flush=True)
     print_table([{"variant": name, **mean_and_spread(runs, digits=3)} for name, runs in results.items()])
     print_json(results)
 
@@ -66,22 +71,23 @@ def passes(run: LoadedRun) -> float:
     return work.stored_images * config.sampling.steps + config.epochs * config.sampling.groups * work.passes_per_group
 
 
-def tested(run: LoadedRun, weights: Tensor) -> dict[str, float]:
-    """Add the looser share of couples who are both there and are not duplicates. Identity always sees blending."""
-    apart: list[bool] = []
-    scorer: Any = copy(run.scorers.evaluation)
-    scorer.aspects = replace(scorer.aspects, distinguishability=True)
-    watched = copy(scorer)
+def tested(run: LoadedRun) -> dict[str, float]:
+    """Add the right counts, and the looser share of couples who are not duplicates."""
+    apart, counted = list[bool](), list[bool]()
+    scorer = run.scorers.evaluation
+    watched: Any = copy(scorer)
 
     def measure(images: Tensor, prompts: Sequence[Prompt]) -> Any:
-        couples = (faces for prompt, faces in zip(prompts, find_faces(images), strict=True) if prompt.people == 2)
-        apart.extend(len(faces) == 2 and not has_match(faces, faces.thresholds.duplicate) for faces in couples)
+        for prompt, faces in zip(prompts, find_faces(images), strict=True):
+            counted.append(len(faces) == prompt.people)
+            if prompt.people == 2:
+                apart.append(counted[-1] and not has_match(faces, faces.thresholds.duplicate))
         return scorer.measure(images, prompts)
 
     watched.measure = measure
-    with run.trainer.learner.using(weights):
+    with run.trainer.learner.using(run.starting_weights):
         metrics = replace(run.validator, scorer=watched).test().metrics
-    return metrics | {"not_duplicates": 100 * fmean(apart)}
+    return metrics | {"not_duplicates": 100 * fmean(apart), "right_count": 100 * fmean(counted)}
 
 
 if __name__ == "__main__":

@@ -143,7 +143,7 @@ def sft(config: Config) -> Config:
 def fast_with_characters(config: Config) -> Config:
     """GRPO on short rollouts, since a judge's and a critic's scores have no gradient."""
     is_mini, config = config.model.family in CARTOONS, fast(config)
-    epochs, groups, size = (400, 4, 16) if is_mini else (250, 4, 8)
+    epochs, groups, size = (440, 4, 16) if is_mini else (250, 4, 8)
     return replace(
         config,
         objective="grpo",
@@ -151,10 +151,12 @@ def fast_with_characters(config: Config) -> Config:
         epochs=epochs,
         sampling=replace(config.sampling, groups=groups, group_size=size),
         reward=RewardConfig(),
-        adpo=replace(config.adpo, distinguishability=True, identity_weight=2),
+        adpo=replace(config.adpo, distinguishability=True, identity_weight=2.5),
         grpo=replace(config.grpo, kl_weight=0) if is_mini else config.grpo,
-        optimizer=replace(config.optimizer, learning_rate=2e-3) if is_mini else config.optimizer,
-        evaluation=replace(config.evaluation, every=100 if is_mini else 50, quality=None),
+        optimizer=replace(config.optimizer, learning_rate=2e-3, weight_decay=1, ema=0.95)
+        if is_mini
+        else config.optimizer,
+        evaluation=replace(config.evaluation, every=110 if is_mini else 50, quality=None),
     )
 
 
@@ -166,6 +168,7 @@ def adpo(config: Config) -> Config:
         config,
         epochs=12 if is_mini else config.epochs,
         sampling=replace(config.sampling, group_size=16),
+        evaluation=replace(config.evaluation, every=2) if is_mini else config.evaluation,
         adpo=replace(ours, prompts=50, round_epochs=1, noise_levels=4)
         if is_mini
         else replace(ours, prompts=64, round_epochs=5),

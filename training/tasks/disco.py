@@ -129,7 +129,7 @@ class DiscoTask(Task):
             "Total reward": ["reward"],
             "Reward terms": [f"reward/{term}" for term in terms],
             "Weighted spread within a group": [f"spread/{term}" for term in terms],
-            "Validation scores": [f"eval.{name}" for name in ("quality", *own)],
+            f"Validation {'scores' if own else 'quality'}": [f"eval.{name}" for name in ("quality", *own)],
             "KL from the base model": ["kl"],
             "Gradient norm": ["gradient_norm"],
         }
