@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RELEASED = (ROOT / "tests" / "released" / "stored" / "commands.txt").read_text().splitlines()  # from its manual
 # Weights that are large or gated, a file that is not ours to ship, or a server.
 OUT_OF_REACH = re.compile(
-    r"run (flux|z-image|krea|qwen)|flux2|Qwen|Qualcomm|--clothing|--judge\.url"
+    r"runs?[ /](flux|z-image|krea|qwen)|flux2|Qwen|Qualcomm|--clothing|--judge\.url"
     r"|--testbench|--geneval2|training\.serve|--gpus 4"
 )
 # Small stand-ins, and options that shorten a command without changing its path.
@@ -38,6 +38,7 @@ SHORTENED = {
     "run mini-photo": f"{SHORT} --epochs 1 --model.vae {TAEF2} --faces.pack {FACE_PACK}",
     "generate mini-photo": f"--pictures 4 --vae {TAEF2}",
     "training.run": f"{SHORT} --epochs 1",
+    "generate mini --": "--pictures 12 --steps 4",
     "evaluate generate": "--pictures 4 --steps 2",
     "score pictures/": "",
     "evaluate score": f"--face-pack {FACE_PACK}",
@@ -51,8 +52,8 @@ SCENE = '{"prompt": "Character %d by the sea.", "people": 1, "references": ["tra
 
 
 def commands(page):
-    blocks = "".join(re.findall(r"^```\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M))
-    return re.findall(r"^python -m training\..*?(?=\s+#|$)", blocks.replace("\\\n", " "), re.M)
+    blocks = "".join(re.findall(r"^ *```\w*\n(.*?)^ *```", page.read_text(encoding="utf-8"), re.S | re.M))
+    return re.findall(r"^ *(python -m training\..*?)(?=\s+#|$)", blocks.replace("\\\n", " "), re.M)
 
 
 def execute(command, monkeypatch):
@@ -99,7 +100,8 @@ def desk(tmp_path_factory):
 @pytest.mark.parametrize(
     "page",
     [
-        *("../README.md", "training.md", "evaluation.md", "datasets.md", "comfyui.md", "known-characters.md"),
+        *("../README.md", "first-lora.md", "training.md", "evaluation.md", "datasets.md", "comfyui.md"),
+        "known-characters.md",
         pytest.param("getting-started.md", marks=needs_taef2),
     ],
 )
@@ -118,6 +120,19 @@ def test_the_commands_that_need_no_gpu_run(page, desk, tmp_path, monkeypatch):
     assert ran
 
 
+def test_troubleshooting_quotes_messages_that_users_can_get():
+    files = [file for folder in ("disco_core", "nodes", "training") for file in (ROOT / folder).rglob("*.py")]
+    source = re.sub(r'"\s*\n\s*f?"', "", "".join(file.read_text(encoding="utf-8") for file in files))
+    table = (ROOT / "docs" / "troubleshooting.md").read_text(encoding="utf-8")
+    quoted = re.findall(r'"([^"]+)"', " ".join(re.findall(r"^\| (.*?) \|", table, re.M)))
+    assert len(quoted) > 20
+    assert [part for message in quoted for part in message.split("…") if part.strip() not in source] == []
+
+
+def test_the_manual_is_short():
+    assert len(PAGES) - 1 <= 14
+
+
 def test_what_the_manual_imports_is_there():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     wanted = [(module, names.split(", ")) for module, names in re.findall(r"^from (\S+) import (.*)", text, re.M)]
@@ -131,7 +146,7 @@ def test_links_lead_to_a_file_and_a_heading():
 
     broken = []
     for page in PAGES:
-        for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        for path, heading in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', page.read_text(encoding="utf-8")):
             target = page.parent / path if path else page
             if not target.exists() or (heading and heading not in headings(target)):
                 broken.append((page.name, path, heading))

@@ -25,11 +25,11 @@ _DECODERS = 4
 
 
 class Look(NamedTuple):
-    margin: float  # around a face's box, as a share of its size
+    margin: float  # around a face's crop, as a share of its size
     kind: str  # of file
 
 
-_PHOTOGRAPH = Look(0.1, "jpeg")  # the margin keeps a thick frame off a small face
+_PHOTOGRAPH = Look(0.1, "jpeg")
 _CARTOON = Look(-0.02, "png")  # its boxes touch each other, and JPEG would smear its few pixels
 
 
@@ -94,15 +94,17 @@ def _tile(picture: Image.Image | None, row: Row, look: Look) -> Row:
     return row | {
         "source": data_uri(picture, _TILE_SIDE, look.kind),
         "aspect": picture.width / picture.height,
-        "marks": face_marks(row, picture.size, look.margin),
+        "marks": face_marks(row, picture.size),
     }
 
 
-def face_marks(row: Row, size: tuple[int, int], margin: float = _PHOTOGRAPH.margin) -> list[Mark]:
+def face_marks(row: Row, size: tuple[int, int]) -> list[Mark]:
+    """A margin keeps a thick frame off a small face. Large faces get none, or their frames would overlap."""
     letters = {face: _letters(number) for number, group in enumerate(row["alike"]) for face in group}
     duplicates = {face for group in row["same"] for face in group}
     boxes = np.reshape(row["boxes"] + row.get("background", []), (-1, 4))
-    margins = margin * (boxes[:, 2:] - boxes[:, :2])
+    sides = boxes[:, 2:] - boxes[:, :2]
+    margins = np.where(sides[:, :1] < 0.3 * size[0], 0.1, -0.02) * sides
     frames = (100 * (boxes + np.hstack([-margins, margins])) / np.tile(size, 2)).clip(0, 100).tolist()
     marks = []
     for face, (left, top, right, bottom) in enumerate(frames):
