@@ -21,6 +21,7 @@ from . import (
     retry,
     reward,
     set_metrics,
+    templates,
 )
 
 # In menu order.
@@ -50,6 +51,7 @@ class DisCoExtension(ComfyExtension):
     async def on_load(self) -> None:
         PromptServer.instance.routes.post("/disco/bank")(bank_routes.manage)
         PromptServer.instance.add_on_prompt_handler(detect.note_wired_outputs)
+        templates.install(PromptServer.instance.app)
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return NODES

@@ -1,7 +1,6 @@
 """The workflows and the panel in a browser: in the frontend that ComfyUI pins, and in the newest."""
 
 import json
-import re
 import uuid
 from itertools import combinations
 
@@ -10,8 +9,10 @@ from playwright.sync_api import expect
 from support.comfy import Graph, bare_host, shared_host
 from support.comfy_browser import frontend
 from support.comfy_faces import as_image, detecting
+from support.comfy_user import LAPTOP, open_template, press_run, show_templates, walk_through
 from support.comfy_workflows import WORKFLOWS, api_graph, drawing, read_workflow, with_stand_ins
 from support.faces import group_picture
+from support.photo import needs_taef2
 
 pytestmark = [pytest.mark.comfy, pytest.mark.browser]
 
@@ -25,7 +26,7 @@ ONE_NODE = {"id": 1, "type": "DisCoDiversityScore", "pos": [150, 130], "size": [
 
 @pytest.fixture(scope="module", params=[shared_host, bare_host], ids=["pinned", "newest"])
 def open_frontend(request):
-    with frontend(request.param(), size=(1280, 720)) as opened:
+    with frontend(request.param(), size=LAPTOP) as opened:
         yield opened
 
 
@@ -86,34 +87,40 @@ def overlap(one, other):
     return all(one[axis] < other[axis + 2] and other[axis] < one[axis + 2] for axis in (0, 1))
 
 
-def holds(group, box):
-    left, top, width, height = group["bounding"]
-    return left <= box[0] and top <= box[1] and box[2] <= left + width and box[3] <= top + height
+def holds(box, point):
+    return all(box[axis] < point[axis] < box[axis + 2] for axis in (0, 1))
 
 
 @pytest.mark.parametrize("name", [file.stem for file in WORKFLOWS])
-def test_a_workflow_opens_runs_and_fills_its_panels(host, ui, name):
-    ui.open(workflow := read_workflow(name))
+def test_a_template_opens_legibly_and_runs(host, ui, name):
+    assert open_template(ui, name) >= 0.65
     assert ui.missing_nodes() == []
-    sent = Graph(ui.api_graph())
-    for id, node in api_graph(host, workflow).items():
+    expect(ui.page.get_by_test_id("error-overlay")).to_be_hidden()  # as for a missing image or model
+
+    picture = group_picture([0, 1, 2], 96, 256)
+    sent = press_run(ui, lambda graph: drawing(host, with_stand_ins(host, graph), picture))
+    for id, node in api_graph(host, read_workflow(name)).items():
         assert node["inputs"].items() <= sent[id]["inputs"].items(), (node, sent[id])
-
-    if sent.of_type("DisCoCriticLoader") and host is not shared_host():
-        return  # its transformers is too old for a critic
-
-    ui.run(drawing(host, with_stand_ins(host, sent), group_picture([0, 1, 0], 96, 256)))
-    panels = ui.page.locator(".disco-panel")
-    if sent.of_type("DisCoCriticScore"):
-        expect(ui.page.locator("textarea[readonly]:visible")).to_have_value(re.compile("Identity consistency"))
-    else:
-        expect(panels.first).to_be_visible()
-    for panel in panels.all():
-        expect(panel.locator("[role=grid], .disco-change")).to_be_visible()
+    expect(ui.page.locator(".disco-panel:visible", has_text="Run the workflow")).to_have_count(0)
 
     boxes = ui.boxes()
     assert [(one, other) for one, other in combinations(boxes, 2) if overlap(boxes[one], boxes[other])] == []
-    assert [id for id, box in boxes.items() if not any(holds(group, box) for group in workflow["groups"])] == []
+    assert {id for wire in ui.wires() for point in wire for id, box in boxes.items() if holds(box, point)} == set()
+
+
+def test_the_templates_page_leads_with_the_one_node_workflows(ui):
+    leaders = [f"Distinct people ({model})" for model in ("Z-Image Turbo", "Krea 2", "FLUX.2 klein", "FLUX.1")]
+    expect(show_templates(ui)).to_have_text(leaders + [file.stem for file in WORKFLOWS if file.stem not in leaders])
+    ui.page.keyboard.press("Escape")
+
+
+@needs_taef2
+@pytest.mark.parametrize("is_vue", [False], ids=["classic"])
+def test_the_manuals_walk_through_ends_with_different_people(ui):
+    assert list(walk_through(ui)) == ["wired", "run"]
+    expect(ui.page.locator(".disco-badge")).to_have_text("✓ Passed")
+    expect(ui.page.locator(".disco-panel figcaption")).to_have_text(["Before", "After"])
+    expect(ui.page.locator(".disco-verdict")).to_contain_text("asked for 3, from the people input")
 
 
 def test_a_cell_lights_its_two_faces_by_mouse_and_by_keyboard(host, ui, panel):

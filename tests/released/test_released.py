@@ -12,7 +12,7 @@ import pytest
 import torch
 from support.comfy import shared_host
 from support.comfy_browser import frontend
-from support.comfy_workflows import api_graph, install_placeholders, panels, with_stand_ins
+from support.comfy_workflows import api_graph, install_placeholders, panels, stand_in_inputs, with_stand_ins
 from support.critic import tiny_vlm
 from support.runs import rows, weights
 
@@ -172,6 +172,7 @@ def test_the_frontend_keeps_every_wire_and_value_of_a_saved_workflow():
     """It lists optional sockets last, so one that has become optional is not where the file has it."""
     host, workflows = shared_host(), [json.loads(file.read_bytes()) for file in WORKFLOWS]
     install_placeholders(host, workflows)
+    stand_in_inputs(host)
     with frontend(host, size=(640, 480)) as ui:
         for workflow in workflows:
             ui.open(workflow)

@@ -36,7 +36,7 @@ class Graph(dict):
     """A graph in ComfyUI's API format."""
 
     def add(self, class_type, **inputs):
-        node = Node(str(max(map(int, self), default=0) + 1))
+        node = Node(str(max(map(int, filter(str.isdigit, self)), default=0) + 1))
         self[node.id] = {"class_type": class_type, "inputs": inputs}
         return node
 

@@ -19,14 +19,8 @@ class Frontend:
         page.on("console", self._note)
 
     def open(self, workflow):
-        """In a new tab, with all of it in view. The workflows are zoomed for a window 1920 pixels wide."""
-        self.page.evaluate(
-            """async workflow => {
-                workflow.extra.ds.scale *= innerWidth / 1920;
-                await app.loadGraphData(workflow);
-            }""",
-            workflow,
-        )
+        """In a new tab."""
+        self.page.evaluate("workflow => app.loadGraphData(workflow)", workflow)
 
     def missing_nodes(self):
         return self.page.evaluate(
@@ -36,11 +30,29 @@ class Frontend:
     def boxes(self):
         """Each node's left, top, right and bottom as drawn, title included. The Vue renderer can outgrow its size."""
         return self.page.evaluate(
-            """() => Object.fromEntries(app.graph.nodes.map(({ id, pos: [x, y], size }) => {
+            """() => Object.fromEntries(app.graph.nodes.map(({ id, pos: [x, y], width, height }) => {
                 const drawn = document.querySelector(`[data-node-id="${id}"]`), top = y - LiteGraph.NODE_TITLE_HEIGHT;
-                const corner = drawn ? [x + drawn.offsetWidth, top + drawn.offsetHeight] : [x + size[0], y + size[1]];
+                const corner = drawn ? [x + drawn.offsetWidth, top + drawn.offsetHeight] : [x + width, top + height];
                 return [id, [x, top, ...corner]];
             }))"""
+        )
+
+    def wires(self):
+        """Points along each wire, on the curve that the canvas draws."""
+        return self.page.evaluate(
+            """() => [...app.graph.links.values()].map(link => {
+                const [x0, y0] = app.graph.getNodeById(link.origin_id).getOutputPos(link.origin_slot);
+                const [x1, y1] = app.graph.getNodeById(link.target_id).getInputPos(link.target_slot);
+                const reach = Math.hypot(x1 - x0, y1 - y0) / 4;
+                const curve = document.createElementNS("http://www.w3.org/2000/svg", "path");
+                curve.setAttribute("d", `M${x0},${y0} C${x0 + reach},${y0} ${x1 - reach},${y1} ${x1},${y1}`);
+                const points = [];
+                for (let along = 25; along < curve.getTotalLength() - 25; along += 10) {
+                    const { x, y } = curve.getPointAtLength(along);
+                    points.push([x, y]);
+                }
+                return points;
+            })"""
         )
 
     def move_a_node(self):
@@ -62,14 +74,22 @@ class Frontend:
         """What the Run button would send."""
         return self.page.evaluate("async () => (await app.graphToPrompt()).output")
 
-    def queue(self, graph):
-        """Start an API graph as this page's own, so that nodes with the same ids show its results."""
+    def listen(self):
+        """Call this before a run starts, and `wait` after."""
         self.page.evaluate(
-            """async output => {
+            """() => {
                 window.ending = new Promise(resolve => {
                     for (const event of ["execution_success", "execution_error"])
                         app.api.addEventListener(event, ({ detail }) => resolve({ event, detail }), { once: true });
                 });
+            }"""
+        )
+
+    def queue(self, graph):
+        """Start an API graph as this page's own, so that nodes with the same ids show its results."""
+        self.listen()
+        self.page.evaluate(
+            """async output => {
                 const { node_errors } = await app.api.queuePrompt(0, { output, workflow: app.graph.serialize() })
                     .catch(error => Promise.reject(JSON.stringify(error.response)));
                 if (Object.keys(node_errors).length) throw JSON.stringify(node_errors);

@@ -1,0 +1,112 @@
+"""What a user does in ComfyUI with the mouse, for the tests and for the manual's screenshots."""
+
+import json
+
+from .comfy import PACK_NAME, Graph
+from .comfy_workflows import on_the_miniature
+
+LAPTOP = (1366, 768)
+CLONE_SEED = 23  # with which the miniature draws three people who are one
+
+_ON_SCREEN = """([type, side, name]) => {
+    const node = app.graph.nodes.find(node => node.type === type), widget = node.widgets?.find(w => w.name === name);
+    const place = side === "widget" ? [node.pos[0] + node.size[0] / 2, node.pos[1] + widget.y + 10]
+        : side === "input" ? node.getInputPos(node.findInputSlot(name)) : node.getOutputPos(node.findOutputSlot(name));
+    return app.canvasPosToClientPos(place);
+}"""
+_PLAIN_WORKFLOW = """async seed => {
+    const view = { ds: { scale: 0.72, offset: [120, 180] } };
+    const empty = { version: 0.4, last_node_id: 0, last_link_id: 0, nodes: [], links: [], extra: view };
+    await app.loadGraphData(empty, true, true, "My workflow");
+    const add = (type, pos, size, values, wires = {}) => {
+        const node = Object.assign(LiteGraph.createNode(type), { pos });
+        app.graph.add(node);
+        node.setSize([size[0], Math.max(size[1], node.computeSize()[1])]);
+        for (const widget of node.widgets ?? []) widget.value = values[widget.name] ?? widget.value;
+        for (const [input, [source, output]] of Object.entries(wires)) source.connect(output, node, input);
+        return node;
+    };
+    const loader = add("CheckpointLoaderSimple", [0, 160], [270, 0], { ckpt_name: "mini-photo.safetensors" });
+    const [positive, negative] = [["3 people", -40], ["", 90]].map(([text, top]) =>
+        [add("CLIPTextEncode", [350, top], [240, 0], { text }, { clip: [loader, 1] }), 0]);
+    const latent = add("EmptyLatentImage", [710, 115], [210, 0], { width: 192, height: 80 });
+    const settings = { seed, control_after_generate: "fixed", steps: 10, cfg: 1, scheduler: "simple" };
+    const wires = { model: [loader, 0], positive, negative, latent_image: [latent, 0] };
+    const sampler = add("KSampler", [990, -40], [230, 0], settings, wires);
+    const decode = add("VAEDecode", [1265, 205], [150, 0], {}, { samples: [sampler, 0], vae: [loader, 2] });
+    add("SaveImage", [1450, 205], [280, 200], {}, { images: [decode, 0] });
+    app.canvas.draw(true, true);
+}"""
+
+
+def show_templates(ui, category=PACK_NAME):
+    """Open the Templates page at a category, and give the titles there."""
+    ui.page.get_by_role("button", name="Templates").first.click()
+    ui.page.get_by_role("dialog").get_by_text(category, exact=True).first.click()
+    return ui.page.locator("[data-testid^=template-workflow-] h3")
+
+
+def open_template(ui, name):
+    """As the Templates page does, which fits the view to it. Give the zoom."""
+    return ui.page.evaluate(
+        """async ([pack, name]) => {
+            const workflow = await (await app.api.fetchApi(`/workflow_templates/${pack}/${name}.json`)).json();
+            await app.loadGraphData(workflow, true, true, name, { openSource: "template" });
+            return app.canvas.ds.scale;
+        }""",
+        [PACK_NAME, name],
+    )
+
+
+def press_run(ui, swap=lambda graph: graph):
+    """Press Run and wait. Give the graph that the page sent; the server gets `swap` of it, with stand-in models."""
+    sent = Graph()
+
+    def send(route):
+        request = route.request.post_data_json
+        sent.update(request["prompt"])
+        route.continue_(post_data=json.dumps(request | {"prompt": swap(Graph(sent))}))
+
+    ui.page.route("**/api/prompt", send, times=1)
+    ui.listen()
+    with ui.page.expect_response("**/api/prompt") as answer:
+        ui.page.get_by_test_id("queue-button").click()
+    assert answer.value.ok and not answer.value.json()["node_errors"], answer.value.text()
+    ui.wait()
+    return sent
+
+
+def walk_through(ui):
+    """Follow "Different people in your own workflow" in docs/comfyui.md, on the miniature. Yield at each screenshot."""
+    page, host, ours = ui.page, ui.host, "DisCoDistinctPeople"
+    (folder := host.base / "models" / "checkpoints").mkdir(exist_ok=True)
+    (folder / "mini-photo.safetensors").touch()
+    ui.command("Comfy.RefreshNodeDefinitions")
+    page.evaluate(_PLAIN_WORKFLOW, CLONE_SEED)
+
+    page.mouse.dblclick(530, 335)
+    page.get_by_role("combobox").last.fill("distinct people")
+    page.get_by_role("option").filter(has_text="DisCo Distinct People").first.wait_for()
+    page.keyboard.press("Enter")
+    page.get_by_role("dialog").wait_for(state="hidden")
+    page.mouse.move(520, 340)
+    page.mouse.click(530, 335)
+    page.mouse.click(900, 700)  # on the empty canvas, to put away the node's toolbar
+
+    for source, target in [
+        (("CheckpointLoaderSimple", "output", "MODEL"), (ours, "input", "model")),
+        (("CheckpointLoaderSimple", "output", "VAE"), (ours, "input", "vae")),
+        ((ours, "output", "model"), ("KSampler", "input", "model")),
+    ]:
+        page.mouse.move(*page.evaluate(_ON_SCREEN, source))
+        page.mouse.down()
+        page.mouse.move(*page.evaluate(_ON_SCREEN, target), steps=4)
+        page.mouse.up()
+
+    page.mouse.click(*page.evaluate(_ON_SCREEN, (ours, "widget", "people")))
+    page.locator(".graphdialog input").fill("3")
+    page.keyboard.press("Enter")
+    yield "wired"
+
+    press_run(ui, lambda graph: on_the_miniature(host, graph))
+    yield "run"
