@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from PIL import Image, ImageFilter
 
-from disco_core.aspects import ASPECTS, Aspect
+from disco_core.aspects import Aspect
 from training.common.labels import Label, write_labels
 from training.mini.portraits import SIDE, draw
 from training.mini.world import GRID, IDENTITY, PLACES, PRESENCE
@@ -53,17 +53,6 @@ def wrong_count(chance: random.Random) -> Pair:
     return Pair(asked, (group(people[:asked], chance), group(people[:shown], chance)), critiques)
 
 
-def swapped_face(chance: random.Random) -> Pair:
-    """The image is a shifted, perhaps mirrored, crop, so it never repeats the reference's pixels."""
-    character, stranger = strangers(2, chance)
-    left, top = chance.randint(0, 6), chance.randint(0, 6)
-    crops = [person.crop((left, top, left + SIDE - 6, top + SIDE - 6)) for person in (character, stranger)]
-    if chance.random() < 0.5:
-        crops = [crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) for crop in crops]
-    kept, swapped, reference = (picture.resize((SIZE, SIZE)) for picture in (*crops, character))
-    return Pair(1, (kept, swapped), ("Same face.", "Another face."), (reference,))
-
-
 def degraded(chance: random.Random) -> Pair:
     people = chance.randrange(1, len(COUNTS))
     clean = group(strangers(people, chance), chance)
@@ -79,22 +68,23 @@ def degraded(chance: random.Random) -> Pair:
     return Pair(people, (clean, spoilt), ("Clean.", f"{flaw.capitalize()}."))
 
 
-MAKERS: dict[Aspect, Callable[[random.Random], Pair]] = dict(
-    zip(ASPECTS, (wrong_count, swapped_face, degraded), strict=True)
-)
+class Kind(NamedTuple):
+    aspect: Aspect
+    make: Callable[[random.Random], Pair]
+    pairs: int
 
 
-def write_pairs(folder: Path, counts: dict[Aspect, int], seed: str) -> Path:
+def write_pairs(folder: Path, kinds: dict[str, Kind], seed: str) -> Path:
     """The labels file. Another seed gives other people."""
     folder.mkdir(parents=True, exist_ok=True)
     labels = []
-    for aspect, count in counts.items():
+    for name, (aspect, make, count) in kinds.items():
         for number in range(count):
-            chance = random.Random(f"{seed} {aspect} {number}")
-            pair = MAKERS[aspect](chance)
+            chance = random.Random(f"{seed} {name} {number}")
+            pair = make(chance)
             paths = []
             for index, picture in enumerate((*pair.pictures, *pair.references)):
-                paths.append(folder / f"{aspect}-{number}-{index}.png")
+                paths.append(folder / f"{name}-{number}-{index}.png")
                 picture.save(paths[-1], compress_level=1)
             first, second = chance.sample(range(2), 2)
             labels.append(
@@ -108,7 +98,7 @@ def write_pairs(folder: Path, counts: dict[Aspect, int], seed: str) -> Path:
                     scores=(5.0 - 3 * first, 5.0 - 3 * second),
                     preferred=first,
                     source="construction",
-                    labeller=MAKERS[aspect].__name__,
+                    labeller=name,
                 )
             )
     write_labels(folder / "labels.jsonl", labels)

@@ -1,6 +1,5 @@
 from pathlib import Path
 
-import numpy as np
 import torch
 from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
@@ -9,6 +8,7 @@ from ..disco_core.aspects import ASPECTS, Aspect, Review, Scene
 from ..disco_core.critic import load_critic
 from ..disco_core.critic.folder import CARD, WEIGHTS
 from ..disco_core.errors import DiscoError
+from ..disco_core.images import to_rgb8
 from . import sockets
 from .hosting import HostedModel, in_steps, model_roots
 
@@ -114,9 +114,7 @@ class DisCoCriticScore(io.ComfyNode):
         if not all(text.strip() for text in prompts):
             raise DiscoError("The critic judges a picture against its prompt, and the prompt is empty.")
         pictures = [picture for batch in images for picture in batch]
-        # Shrunk here, or each image would shrink every reference again.
-        square = model.critic.conversation.square
-        characters = [torch.from_numpy(np.array(square(each))) for batch in references or [] for each in batch]
+        characters = [to_rgb8(each) for batch in references or [] for each in batch]
         scenes = [Scene(picture, text, characters) for picture, text in zip(pictures, prompts, strict=True)]
 
         learnt = [aspect for aspect in ASPECTS if aspect in model.critic.card.questions]

@@ -89,3 +89,11 @@ def answered(inputs: Inputs, replies: Tensor) -> Inputs:
     tails = {"input_ids": replies, "attention_mask": torch.ones_like(replies)}
     tails |= {name: torch.zeros_like(replies) for name in inputs if name.endswith("token_type_ids")}
     return inputs | {name: torch.cat([inputs[name], tail.to(inputs[name])], dim=1) for name, tail in tails.items()}
+
+
+def placed(inputs: Inputs, model: Any) -> Inputs:
+    """On the model's device, and in its precision."""
+    return {
+        name: value.to(model.device, model.dtype if value.is_floating_point() else value.dtype)
+        for name, value in inputs.items()
+    }

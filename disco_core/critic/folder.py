@@ -13,9 +13,10 @@ from ..errors import DiscoError
 from ..files import file_sha256, write_json
 from ..hub import model_folder
 
-VERSION = 1
+VERSIONS = (1, 2)  # the second compares faces
 CARD = "critic.json"
 WEIGHTS = "critic.safetensors"
+DETECTOR = "detector.onnx"
 TRAINED_ON = "trained_on.txt"
 BASE_NOTE = ".base"  # the path of a local base model, which the card must not give away
 OWN_BASE = "base"  # a copy of the base model, or a link to one, for a machine that cannot reach the original
@@ -33,9 +34,10 @@ class Card:
     size: int  # of the square in which the critic sees each image
     critique_tokens: int  # the most that it writes
     questions: dict[Aspect, str]  # for each aspect that it learnt, in the words that it learnt
+    face_size: int | None = None  # of the square in which it sees each face, if it compares faces
 
     def __post_init__(self) -> None:
-        for name, (least, most) in LIMITS.items():
+        for name, (least, most) in (LIMITS | ({} if self.face_size is None else {"face_size": LIMITS["size"]})).items():
             if type(value := getattr(self, name)) is not int or not least <= value <= most:
                 raise ValueError(f"{name} must be a whole number from {least} to {most}")
         if self.precision not in get_args(Precision):
@@ -45,8 +47,11 @@ class Card:
         if not all(isinstance(text, str) for text in (self.base, self.base_id, *self.questions.values())):
             raise ValueError("base, base_id and the questions must be text")
 
+    def stored(self) -> dict[str, object]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
     def write(self, folder: Path) -> None:
-        write_json(folder / CARD, {"version": VERSION, **asdict(self)})
+        write_json(folder / CARD, {"version": VERSIONS[bool(self.face_size)], **self.stored()})
 
 
 def read_card(folder: Path) -> Card:
@@ -55,8 +60,8 @@ def read_card(folder: Path) -> Card:
         raise DiscoError(f"{folder} is not a critic: it has no {CARD}. `python -m training.critic train` makes one.")
     try:
         fields = json.loads(path.read_bytes())
-        if (version := fields.pop("version", None)) != VERSION:
-            raise DiscoError(f"{path} has version {version}, and this DisCo reads version {VERSION}. Update DisCo.")
+        if (version := fields.pop("version", None)) not in VERSIONS:
+            raise DiscoError(f"{path} has version {version}, and this DisCo reads up to {VERSIONS[-1]}. Update DisCo.")
         return Card(**fields)
     except (ValueError, TypeError, AttributeError) as error:
         raise DiscoError(f"{path} is damaged: {error}") from error
@@ -64,7 +69,12 @@ def read_card(folder: Path) -> Card:
 
 def check_critic(folder: Path) -> str:
     """The critic's id, which changes with whatever changes its scores. No weights are loaded."""
-    described = asdict(read_card(folder)) | {"base": None}  # where the base is kept changes nothing
+    card = read_card(folder)
+    described = card.stored() | {"base": None}  # where the base is kept changes nothing
+    if card.face_size:
+        if not (folder / DETECTOR).is_file():
+            raise DiscoError(f"{folder / DETECTOR} is missing. Copy the critic's whole folder.")
+        described["detector"] = file_sha256(folder / DETECTOR)
     try:
         with safe_open(folder / WEIGHTS, "numpy"):
             digest = file_sha256(folder / WEIGHTS, followed_by=json.dumps(described, sort_keys=True).encode())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import DiscoError
 from ..fingerprints import model_id
-from .folder import WEIGHTS, check_critic, fetch_critic, read_card
+from .folder import DETECTOR, WEIGHTS, check_critic, fetch_critic, read_card
 
 if TYPE_CHECKING:
     from .network import Critic
@@ -28,7 +28,7 @@ def load_critic(folder: Path, device: str = "auto") -> Critic:
     base = fetch_critic(folder)
     if model_id(card.base, base).rpartition("@")[2] != card.base_id.rpartition("@")[2]:
         raise DiscoError(f"The critic in {folder} was trained on {card.base_id}, but {base} holds other weights.")
-    critic = Critic(card, base, name)
+    critic = Critic(card, base, name, folder / DETECTOR)
     try:
         critic.adapter.load_state_dict(load_file(folder / WEIGHTS))
     except RuntimeError as error:

@@ -15,7 +15,8 @@ from ..aspects import ASPECTS, Aspect, Review, Scene
 from ..chat import loading_vlm
 from ..errors import DiscoError
 from .adapter import Adapter
-from .conversation import Conversation, Inputs, answered, check_scene, stacked
+from .conversation import Conversation, Inputs, answered, check_scene, placed, stacked
+from .faces import FaceFeatures
 from .folder import Card
 
 # A GPU writes four critiques about as fast as one, and four is the size of an ADPO group.
@@ -25,7 +26,8 @@ ROWS_PER_PASS = {"cuda": 4}
 class Critic(nn.Module):
     """An AspectScorer. It has no `device` attribute, because ComfyUI sets one of its own."""
 
-    def __init__(self, card: Card, base: Path, name: str = "untrained") -> None:
+    def __init__(self, card: Card, base: Path, name: str = "untrained", detector: Path | None = None) -> None:
+        """A card with a `face_size` needs the file of its `detector`."""
         super().__init__()
         self.card, self.id = card, name
         self.conversation = load_conversation(card.base, base, card.size)
@@ -42,7 +44,11 @@ class Critic(nn.Module):
             eos_token_id=end,
             pad_token_id=end,
         )
-        self.adapter = Adapter(self.decoder(), self.model.get_output_embeddings().in_features, card.rank)
+        width = self.model.get_output_embeddings().in_features
+        self.adapter = Adapter(self.decoder(), width, card.rank, compares_faces=bool(card.face_size))
+        self.face_features = None
+        if card.face_size and detector:
+            self.face_features = FaceFeatures(self.model, load_conversation(card.base, base, card.face_size), detector)
         self.eval()
 
     def forward(self, scenes: Sequence[Scene]) -> np.ndarray:
@@ -77,22 +83,32 @@ class Critic(nn.Module):
             for first in range(0, len(group), rows):
                 batch = group[first : first + rows]
                 asked = [self.conversation.ask(aspect, self.card.questions[aspect], scenes[index]) for index in batch]
-                reviews.update(zip(batch, self._write(aspect, stacked((asked * rows)[:rows])), strict=False))
+                compared = [self.compare(aspect, scenes[index]) for index in batch]
+                written = self._write(aspect, stacked((asked * rows)[:rows]), torch.tensor((compared * rows)[:rows]))
+                reviews.update(zip(batch, written, strict=False))
         return [reviews[index] for index in range(len(scenes))]
 
-    def follow(self, inputs: Inputs, replies: Tensor) -> tuple[Tensor, Tensor]:
+    def compare(self, aspect: Aspect, scene: Scene) -> float:
+        """Return the part of the score that comes from comparing faces."""
+        comparison = self.adapter.comparison
+        if aspect != "identity_consistency" or not (comparison and self.face_features and comparison.weights.any()):
+            return 0.0
+        with torch.autocast("cpu", enabled=False):
+            return comparison(*self.face_features(scene))
+
+    def follow(self, inputs: Inputs, replies: Tensor, compared: Tensor) -> tuple[Tensor, Tensor]:
         """The logits and states [rows, n + 1, ...] from the question's last token through the given replies."""
-        with self._last_states(replies.shape[1] + 1) as states:
-            logits = self.model(**self._placed(answered(inputs, replies)), use_cache=False).logits
+        with self._last_states(replies.shape[1] + 1, compared) as states:
+            logits = self.model(**placed(answered(inputs, replies), self.model), use_cache=False).logits
         return logits, states[0]
 
     @torch.inference_mode()
-    def _write(self, aspect: Aspect, inputs: Inputs) -> list[Review]:
+    def _write(self, aspect: Aspect, inputs: Inputs, compared: Tensor) -> list[Review]:
         # A caller's autocast would change the scores.
-        with torch.autocast(self.adapter.head.device.type, enabled=False), self._last_states(1) as states:
-            replies = self.model.generate(**self._placed(inputs))[:, inputs["input_ids"].shape[1] : -1]
+        with torch.autocast(self.adapter.head.device.type, enabled=False), self._last_states(1, compared) as states:
+            replies = self.model.generate(**placed(inputs, self.model))[:, inputs["input_ids"].shape[1] : -1]
             lengths = (replies != self.conversation.end).sum(dim=1)
-            scores = self.adapter.read(aspect, torch.cat(states, dim=1), lengths).mean(dim=1)
+            scores = self.adapter.read(aspect, torch.cat(states, dim=1), lengths, compared).mean(dim=1)
         if not scores.isfinite().all():
             raise DiscoError(f"The critic gave a score of NaN or infinity for {aspect}. Its weights may be damaged.")
         return [
@@ -101,22 +117,16 @@ class Critic(nn.Module):
         ]
 
     @contextmanager
-    def _last_states(self, tokens: int) -> Iterator[list[Tensor]]:
+    def _last_states(self, tokens: int, compared: Tensor) -> Iterator[list[Tensor]]:
         """Collect the final states of each pass's last tokens. Only those go on to become vocabulary logits."""
         states: list[Tensor] = []
 
         def keep(_layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
             states.append(inputs[0][:, -tokens:].contiguous())  # or matmul copies the vocabulary for each row
-            return states[-1]
+            return self.adapter.steer(states[-1], compared)
 
         with self.model.get_output_embeddings().register_forward_pre_hook(keep):
             yield states
-
-    def _placed(self, inputs: Inputs) -> Inputs:
-        return {
-            name: value.to(self.adapter.head.device, self.model.dtype if value.is_floating_point() else value.dtype)
-            for name, value in inputs.items()
-        }
 
 
 def load_conversation(name: str, base: Path, size: int) -> Conversation:

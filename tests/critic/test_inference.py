@@ -69,8 +69,8 @@ def test_the_score_is_what_training_would_read_after_the_critics_own_critique(cr
     aspect, scene = "identity_consistency", SCENES[0]
     inputs = critic.conversation.ask(aspect, critic.card.questions[aspect], scene)
     reply = critic.model.generate(**inputs)[:, inputs["input_ids"].shape[1] : -1]
-    logits, states = critic.follow(inputs, reply)
-    readings = critic.adapter.read(aspect, states, torch.tensor([reply.shape[1]]))
+    logits, states = critic.follow(inputs, reply, torch.zeros(1))
+    readings = critic.adapter.read(aspect, states, torch.tensor([reply.shape[1]]), torch.zeros(1))
     assert logits.shape[1] == reply.shape[1] + 1  # none for the pictures or the question
     (review,) = critic.review(aspect, [scene])
     assert review.critique == critic.conversation.decode(reply[0])
@@ -121,7 +121,7 @@ def test_the_id_follows_the_weights_and_the_card_but_not_the_place(critic, copy)
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"size": 10**6}, "size must be"),
         ({"questions": []}, "damaged"),
         ({"rank": 3}, "does not fit"),

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import permutations
 
 import pytest
 import torch
@@ -11,19 +12,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from support.assets import FACE_PACK
+from support.assets import FACE_PACK, OPENCV_PACK
 from support.critic import tiny_critic, tiny_vlm
 from support.faces import group_picture
 from support.quality import build_hpsv2
 
-from disco_core.critic import load_critic
-from disco_core.critic.folder import CARD, TRAINED_ON, WEIGHTS
-from disco_core.errors import DiscoError
+from disco_core.aspects import Scene
+from disco_core.critic import check_critic, load_critic
+from disco_core.critic.comparison import Comparison
+from disco_core.critic.folder import CARD, DETECTOR, TRAINED_ON, WEIGHTS
+from disco_core.errors import DiscoError, DownloadFailed
 from training.common.labels import Label, read_labels, write_labels
 from training.critic.accuracy import agreement, measure_accuracy
+from training.critic.comparison import find_detector
 from training.critic.loss import PairEncoder, PairLoss
 from training.critic.options import AccuracyOptions, TrainOptions
 from training.critic.train import train
+from training.mini.cast import scenes
 
 
 def saved(path, pixels):
@@ -58,6 +63,30 @@ def finished(tmp_path_factory):
     labels, base = bright_beats_dark(folder / "pairs", 24, 0), str(tiny_vlm(folder / "vlm"))
     options = TrainOptions(labels, folder / "critic", base, 56, 4, 0.02, 2, 0.7, 2, "float32", checkpoint_steps=5)
     train(options)
+    return options
+
+
+def kept_beats_swapped(folder, people):
+    def shown(name, size):
+        return {each: saved(folder / f"{name}{each}.png", group_picture([each], 128, 160, size)) for each in people}
+
+    references, pictures = shown("reference", 120), shown("scene", 96)
+    labels = [
+        labelled("identity_consistency", pictures[one], pictures[other], one % 2, (references[one],))
+        for one, other in permutations(people, 2)
+    ]
+    write_labels(folder / "labels.jsonl", labels)
+    return folder / "labels.jsonl"
+
+
+@pytest.fixture(scope="module")
+def comparing(finished, tmp_path_factory):
+    """The options of a trained critic that compares faces. Its face pack is gone."""
+    folder = tmp_path_factory.mktemp("comparing")
+    labels, pack = kept_beats_swapped(folder / "pairs", range(5)), shutil.copytree(OPENCV_PACK, folder / "pack")
+    options = replace(finished, labels=labels, output=folder / "critic", epochs=1, learning_rate=1e-3)
+    train(replace(options, face_pack=str(pack)))
+    shutil.rmtree(pack)
     return options
 
 
@@ -100,8 +129,10 @@ def test_pictures_with_the_same_critique_are_still_ranked(finished, tmp_path):
     critic = load_critic(finished.output, "cpu")
     for label in read_labels(bright_beats_dark(tmp_path, 4, 1)):
         batch = PairEncoder(critic.conversation, critic.card.questions)([replace(label, critiques=("lit", "lit"))])
-        _, states = critic.follow(batch["inputs"], batch["replies"])
-        better, worse = critic.adapter.read(label.aspect, states, torch.tensor([batch["replies"].shape[1]] * 2))
+        _, states = critic.follow(batch["inputs"], batch["replies"], batch["compared"])
+        better, worse = critic.adapter.read(
+            label.aspect, states, torch.tensor([batch["replies"].shape[1]] * 2), batch["compared"]
+        )
         assert better.mean() > worse.mean()
 
 
@@ -121,12 +152,12 @@ def test_a_stopped_training_resumes_to_the_same_weights_and_only_with_its_settin
     options = replace(finished, output=tmp_path / "critic", gradient_checkpointing=True)
     forward, passes = PairLoss.forward, []
 
-    def stopping(self, aspect, inputs, replies):
+    def stopping(self, aspect, inputs, replies, compared):
         if len(passes) == 34:
             passes.append(None)
             raise KeyboardInterrupt
         passes.append(aspect)
-        return forward(self, aspect, inputs, replies)
+        return forward(self, aspect, inputs, replies, compared)
 
     monkeypatch.setattr(PairLoss, "forward", stopping)
     with pytest.raises(KeyboardInterrupt):
@@ -135,19 +166,66 @@ def test_a_stopped_training_resumes_to_the_same_weights_and_only_with_its_settin
     (tmp_path / "critic.unfinished" / "checkpoint-15" / "trainer_state.json").write_text("{")  # killed while saving
     with pytest.raises(DiscoError, match="rank: was 4, now 8"):
         train(replace(options, rank=8))
+    record = tmp_path / "critic.unfinished" / "training.json"  # as the first release wrote it
+    record.write_text(record.read_text().replace('"detector": null,', ""))
+    monkeypatch.setattr("training.critic.train.find_detector", None)
     train(options)
     assert len(passes) == 35 + 2 * (24 - 10)
     assert_same_weights(options.output, finished.output)
     assert [path.name for path in tmp_path.iterdir()] == ["critic"]
 
 
-def test_two_ranks_learn_what_one_does(finished, tmp_path):
-    options = replace(finished, labels=bright_beats_dark(tmp_path / "pairs", 6, 2), output=tmp_path / "one", epochs=1)
-    train(replace(options, learning_rate=1e-3))
-    arguments = [options.labels, "--output", tmp_path / "two", "--base", options.base, "--gpus", "2", "--size", "56"]
+def test_two_ranks_learn_what_one_does(comparing, tmp_path):
+    arguments = [comparing.labels, "--output", tmp_path / "two", "--base", comparing.base, "--gpus", "2"]
     arguments += ["--rank", "4", "--learning-rate", "1e-3", "--pairs-per-step", "2", "--precision", "float32"]
+    arguments += ["--size", "56", "--face-pack", OPENCV_PACK]
     subprocess.run([sys.executable, "-m", "training.critic", "train", *arguments], check=True)
-    assert_same_weights(tmp_path / "one", tmp_path / "two", 1e-4)
+    assert_same_weights(comparing.output, tmp_path / "two", 1e-3)
+
+
+def test_a_critic_that_compares_faces_knows_new_people(comparing, tmp_path):
+    result = accuracy(kept_beats_swapped(tmp_path, range(5, 9)), comparing.output, untrained=False)
+    assert min(result["accuracy"]["identity_consistency"][name]["value"] for name in ("critic", "comparison")) > 90
+
+
+def test_the_comparison_steers_the_critique_and_abstains_without_a_reference_face(comparing):
+    critic, aspect = load_critic(comparing.output, "cpu"), "identity_consistency"
+    face, nobody = group_picture([0], 128, 160, 120), group_picture([], 128, 160)
+    kept, lost, unknown = (
+        critic.compare(aspect, Scene(picture, "one", [reference]))
+        for picture, reference in [(face, face), (nobody, face), (face, nobody)]
+    )
+    assert kept > unknown == 0 and kept > lost
+    batch = PairEncoder(critic.conversation, critic.card.questions)(read_labels(comparing.labels)[:1])
+    logits, _ = critic.follow(batch["inputs"], batch["replies"], torch.tensor([5.0, -5.0]))
+    unsteered, _ = critic.follow(batch["inputs"], batch["replies"], torch.zeros(2))
+    lit = critic.conversation.encode("lit")[0]
+    assert (logits - unsteered)[:, 0, lit].sign().tolist() == [1, -1]
+
+
+@pytest.mark.parametrize(("faces", "cues"), [([1, 2, 0], [1, 0, 0]), ([0, 0], [0.5, 1, 0]), ([1], [0.5, 0, 0.5])])
+def test_the_cues_of_two_characters_of_twins_and_of_one_left_out(faces, cues):
+    assert Comparison(3).cues(torch.eye(3)[:2], torch.eye(3)[faces]).tolist() == cues
+
+
+def test_the_detector_is_part_of_the_critic(comparing, tmp_path):
+    copy = shutil.copytree(comparing.output, tmp_path / "copy")
+    shutil.copyfile(FACE_PACK / "scrfd_500m_bnkps.onnx", copy / DETECTOR)
+    assert check_critic(copy) != check_critic(comparing.output)
+    (copy / DETECTOR).unlink()
+    with pytest.raises(DiscoError, match=f"{DETECTOR} is missing"):
+        check_critic(copy)
+
+
+def test_training_goes_on_without_a_download_but_not_with_a_wrong_pack(comparing, tmp_path, monkeypatch, capsys):
+    def offline(_):
+        raise DownloadFailed("No network.")
+
+    labels = read_labels(comparing.labels)
+    with pytest.raises(DiscoError, match="was not found"):
+        find_detector(str(tmp_path), labels)
+    monkeypatch.setattr("training.critic.comparison.find_pack", offline)
+    assert find_detector("opencv", labels) is None and "Warning" in capsys.readouterr().out
 
 
 def test_nothing_of_the_users_is_overwritten(finished, tmp_path):
@@ -188,6 +266,14 @@ def test_arcface_hps_and_the_untrained_model_stand_beside_the_critic(tmp_path):
     save_file({name: -weight for name, weight in load_file(critic / WEIGHTS).items()}, other / WEIGHTS)
     ours, theirs = result["pairs"][0]["scores"], accuracy(tmp_path / "labels.jsonl", other)["pairs"][0]["scores"]
     assert ours["untrained"] == theirs["untrained"] and ours["critic"] != theirs["critic"]
+
+
+def test_the_cartoons_face_pack_stands_beside_the_critic(tmp_path):
+    (tiny_critic(tmp_path / "critic") / TRAINED_ON).touch()
+    kept, swapped = (tmp_path / each for each in scenes("test", tmp_path)[1].references)
+    write_labels(tmp_path / "labels.jsonl", [labelled("identity_consistency", kept, swapped, 0, (kept,))])
+    result = accuracy(tmp_path / "labels.jsonl", tmp_path / "critic", face_pack="mini", untrained=False)
+    assert result["pairs"][0]["scores"]["ArcFace"] == pytest.approx([1, 0], abs=0.4)
 
 
 def test_agreement_by_hand():

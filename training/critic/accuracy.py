@@ -13,16 +13,16 @@ from disco_core.aspects import ASPECTS, Aspect, Review, Scene
 from disco_core.critic import check_critic, load_critic
 from disco_core.critic.folder import TRAINED_ON, read_card
 from disco_core.errors import DiscoError
-from disco_core.faces.analyser import Analyser
-from disco_core.faces.packs import find_pack
 from disco_core.files import write_json
 from disco_core.images import read_picture
 from disco_core.quality import MODELS, load_quality
 from training.common.intervals import Estimate, clopper_pearson
 from training.common.labels import Label, fingerprints, read_labels
 from training.common.paths import public_way
+from training.config.schema import FaceConfig
+from training.scorers import FaceSpec
 
-from .baselines import by_faces, by_quality, by_rating
+from .baselines import by_comparison, by_faces, by_quality, by_rating
 from .options import AccuracyOptions
 
 VERSION = 1
@@ -79,14 +79,17 @@ def _testable(labels: list[Label], critic: Path) -> list[Label]:
 def _reviewers(options: AccuracyOptions) -> Iterator[tuple[str, Reviewer, Sequence[Aspect]]]:
     """The quick ones first, so that a missing model does not waste the critic's long pass."""
     if options.face_pack != "none":
-        pack = find_pack(options.face_pack)
-        yield "ArcFace", partial(by_faces, Analyser(pack, device=options.device)), ["identity_consistency"]
+        faces = FaceSpec(FaceConfig(options.face_pack, "thorough")).load(options.device)
+        yield "ArcFace", partial(by_faces, faces.analyse), ["identity_consistency"]
+        del faces
     if options.quality != "none":
         quality = load_quality(options.quality, options.quality_folder, options.device)
         yield options.quality, partial(by_quality, quality), ASPECTS
         del quality
     critic = load_critic(options.critic, options.device)
     yield "critic", critic.review, ASPECTS
+    if critic.card.face_size:
+        yield "comparison", partial(by_comparison, critic), ["identity_consistency"]
     if options.untrained:
         for weight in critic.adapter.parameters():
             weight.zero_()

@@ -1,8 +1,8 @@
 """NIReward's loss on one labelled pair: the critiques' cross-entropy, plus a weighted Bradley-Terry loss."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -25,6 +25,7 @@ class PairEncoder:
 
     conversation: Conversation
     questions: dict[Aspect, str]
+    compared: Mapping[Label, Sequence[float]] = field(default_factory=dict)  # the comparison's logit for each image
 
     def __call__(self, labels: Sequence[Label]) -> dict[str, Any]:
         (label,) = labels
@@ -35,6 +36,7 @@ class PairEncoder:
             "aspect": label.aspect,
             "inputs": stacked(asked),
             "replies": nn.utils.rnn.pad_sequence(replies, batch_first=True, padding_value=self.conversation.end),
+            "compared": torch.tensor(self.compared.get(label, (0.0, 0.0)))[list(order)],
         }
 
 
@@ -47,15 +49,15 @@ class PairLoss(nn.Module):
         self.ranking_weight = ranking_weight
         self.terms: list[Tensor] = []
 
-    def forward(self, aspect: Aspect, inputs: Inputs, replies: Tensor) -> dict[str, Tensor]:
+    def forward(self, aspect: Aspect, inputs: Inputs, replies: Tensor, compared: Tensor) -> dict[str, Tensor]:
         """A missing critique teaches no words. Its pair is ranked only before the critiques, or the gap would tell."""
-        logits, states = self.follow(inputs, replies)
+        logits, states = self.follow(inputs, replies, compared)
         lengths = (replies != self.end).sum(dim=1)
         targets = nn.functional.pad(replies, (0, 1), value=self.end)
         written = torch.arange(targets.shape[1], device=targets.device) <= lengths[:, None]
         written &= lengths[:, None] > 0
         critique = cross_entropy(logits[written].float(), targets[written], reduction="sum") / written.sum().clamp(1)
-        winner, loser = self.adapter.read(aspect, states, lengths)
+        winner, loser = self.adapter.read(aspect, states, lengths, compared)
         ranking = -logsigmoid(winner - loser)
         taught = torch.stack([lengths.any(), lengths.new_ones((), dtype=torch.bool), lengths.all()])  # of TERMS
         self.terms.append(torch.cat([critique[None], ranking]).detach().where(taught, torch.nan))

@@ -107,6 +107,8 @@ class TrainOptions(CheckedOptions):
     """Save VRAM, at the cost of about a third more time."""
     checkpoint_steps: Count = 50
     """The number of steps between checkpoints."""
+    face_pack: str = "opencv"
+    """The pack whose detector cuts out the faces that the critic compares: its name, its folder, or none."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class AccuracyOptions:
     untrained: bool = True
     """Also ask the base model for a rating from 1 to 5."""
     face_pack: str = "buffalo_l"
-    """The ArcFace pack that judges identity: its name, its folder, or none."""
+    """The ArcFace pack that judges identity: its name, its folder, mini for the cartoons, or none."""
     quality: Literal["hpsv2.1", "hpsv3", "none"] = "hpsv2.1"
     """The preference model that judges every aspect."""
     quality_folder: Path | None = None

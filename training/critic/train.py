@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -13,7 +14,7 @@ from transformers import Trainer, TrainingArguments, set_seed
 
 from disco_core.aspects import MOST_CRITIC_REFERENCES, Aspect
 from disco_core.chat import MODEL_FILES
-from disco_core.critic.folder import BASE_NOTE, LIMITS, TRAINED_ON, WEIGHTS, Card
+from disco_core.critic.folder import BASE_NOTE, DETECTOR, LIMITS, TRAINED_ON, WEIGHTS, Card
 from disco_core.critic.network import Critic, load_conversation
 from disco_core.errors import DiscoError
 from disco_core.files import atomic
@@ -22,6 +23,7 @@ from disco_core.hub import model_folder
 from training.common.labels import Label, fingerprints, read_labels
 from training.common.launch import launch
 
+from .comparison import FACE_SIZE, find_detector, fit_comparison
 from .loss import PairEncoder, PairLoss, TermsInLog
 from .options import TrainOptions
 from .unfinished import Unfinished
@@ -43,23 +45,24 @@ def train(options: TrainOptions, arguments: Sequence[str] = ()) -> None:
     labels = read_labels(options.labels)
     seen = fingerprints(path for label in labels for path in (*label.pictures, *label.references))
     base = model_folder(options.base, MODEL_FILES)
-    card = _card(options, labels, base)
+    detector = None if unfinished.began_without_faces() else find_detector(options.face_pack, labels)
+    card = _card(options, labels, base, compares_faces=bool(detector))
     ranks = int(os.environ["WORLD_SIZE"]) if is_rank else options.gpus
     passes = math.ceil(options.pairs_per_step / ranks)
-    unfinished.describe(options, card, labels, seen, passes * ranks)
+    unfinished.describe(options, card, detector, labels, seen, passes * ranks)
     if ranks > 1 and not is_rank:
         return launch(ranks, arguments, "training.critic")
 
     settings = _settings(options, unfinished.path, passes, math.ceil(options.epochs * len(labels) / (passes * ranks)))
     with unfinished.lock() if settings.process_index == 0 else nullcontext():
-        critic = _fit(options, settings, Critic(card, base), labels, unfinished.last_checkpoint())
+        critic = _fit(options, settings, Critic(card, base, detector=detector), labels, unfinished.last_checkpoint())
         if settings.process_index == 0:
-            _save(critic, {seen[path] for label in labels for path in label.pictures}, options)
+            _save(critic, detector, {seen[path] for label in labels for path in label.pictures}, options)
             print(f"Trained on {len(labels):,} pairs. The critic is in {options.output}.")
     PartialState().destroy_process_group()
 
 
-def _card(options: TrainOptions, labels: list[Label], base: Path) -> Card:
+def _card(options: TrainOptions, labels: list[Label], base: Path, compares_faces: bool) -> Card:
     if (references := max(len(label.references) for label in labels)) > MOST_CRITIC_REFERENCES:
         raise DiscoError(f"A label has {references} references, and the limit is {MOST_CRITIC_REFERENCES}.")
     conversation = load_conversation(options.base, base, options.size)
@@ -76,6 +79,7 @@ def _card(options: TrainOptions, labels: list[Label], base: Path) -> Card:
         size=options.size,
         critique_tokens=min(2 * longest, most),
         questions={aspect: question for aspect, question in QUESTIONS.items() if aspect in labelled},
+        face_size=FACE_SIZE if compares_faces else None,
     )
 
 
@@ -111,7 +115,7 @@ def _fit(
     critic.to(settings.device)
     if options.gradient_checkpointing:
         critic.decoder().train().gradient_checkpointing_enable({"use_reentrant": False})
-    encoder = PairEncoder(critic.conversation, critic.card.questions)
+    encoder = PairEncoder(critic.conversation, critic.card.questions, fit_comparison(critic, labels))
     loss = PairLoss(critic, options.ranking_weight)
     trainer = Trainer(loss, settings, encoder, train_dataset=labels, callbacks=[TermsInLog(loss)])
     trainer.train(resume_from_checkpoint=checkpoint)
@@ -120,9 +124,11 @@ def _fit(
     return critic
 
 
-def _save(critic: Critic, trained_on: set[str], options: TrainOptions) -> None:
+def _save(critic: Critic, detector: Path | None, trained_on: set[str], options: TrainOptions) -> None:
     with atomic(options.output.resolve()) as folder:
         critic.card.write(folder)
+        if detector:
+            shutil.copyfile(detector, folder / DETECTOR)
         if Path(options.base).is_dir():
             (folder / BASE_NOTE).write_text(str(Path(options.base).resolve()), encoding="utf-8")
         # save_file would make it private to this user, and ComfyUI may run as another.

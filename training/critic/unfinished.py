@@ -8,14 +8,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from disco_core.critic.folder import VERSION, Card
+from disco_core.critic.folder import Card
 from disco_core.errors import DiscoError
 from disco_core.files import remove, write_json
+from disco_core.fingerprints import sampled_id
 from training.common.folders import OutputFolder, read_object
 from training.common.labels import Label
 
 from .options import TrainOptions
 
+VERSION = 1
 # The others say where and how the training is carried out, and not what it learns, so they may change on resuming.
 LEARNT_OPTIONS = ("size", "rank", "learning_rate", "epochs", "ranking_weight", "precision", "seed")
 
@@ -32,14 +34,25 @@ class Unfinished:
         if self.output.exists() and (not self.output.is_dir() or any(self.output.iterdir())):
             raise DiscoError(f"{self.output} already exists, and is never overwritten. Choose another --output.")
 
+    def began_without_faces(self) -> bool:
+        """Say whether there are checkpoints of a critic that compares no faces. It then stays so."""
+        return bool((saved := self._guard.check()) and self.last_checkpoint() and not saved.get("detector"))
+
     def describe(
-        self, options: TrainOptions, card: Card, labels: list[Label], seen: dict[Path, str], pairs_per_step: int
+        self,
+        options: TrainOptions,
+        card: Card,
+        detector: Path | None,
+        labels: list[Label],
+        seen: dict[Path, str],
+        pairs_per_step: int,
     ) -> None:
         """Say what is to be trained, and refuse checkpoints of anything else."""
         data = json.dumps([asdict(label) for label in labels], default=seen.get)
         self.settings = {name: getattr(options, name) for name in LEARNT_OPTIONS} | {
             "version": VERSION,
             "base": card.base_id,
+            "detector": detector and sampled_id(detector),
             "pairs_per_step": pairs_per_step,
             "labels": f"{len(labels)} pairs ({hashlib.sha256(data.encode()).hexdigest()[:8]})",
         }
