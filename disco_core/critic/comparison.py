@@ -4,6 +4,8 @@ A language model sees a face as part of a few tokens, and is slow to learn that 
 tower tells people apart well once it is shown each face alone.
 """
 
+from itertools import combinations
+
 import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
@@ -40,6 +42,7 @@ class Comparison(nn.Module):
         references, faces = (normalize(each - self.centre.cpu(), dim=1) for each in (references, faces))
         cosines = references @ faces.T
         rows, columns = map(torch.from_numpy, linear_sum_assignment(cosines.numpy(), maximize=True))
-        sameness = torch.cosine_similarity(*faces[torch.combinations(columns)].unbind(1)) if len(columns) > 1 else [0]
+        matched = faces[columns]
+        sameness = max((float(one @ other) for one, other in combinations(matched, 2)), default=0.0)
         likeness = cosines[rows, columns].sum() / len(references)
-        return torch.tensor([likeness, max(sameness), 1 - len(rows) / len(references)])
+        return torch.tensor([likeness, sameness, 1 - len(rows) / len(references)])
