@@ -18,7 +18,6 @@ from miniature import miniature
 from report import mean_and_spread, print_json, print_table
 from torch import Tensor
 
-from disco_core.similarity import has_match
 from training.mini.scorers import find_faces
 from training.prompts import Prompt
 from training.run import main as train
@@ -38,8 +37,8 @@ VARIANTS = {
 
 @dataclass(frozen=True)
 class Settings:
-    seeds: tuple[int, ...] = (1, 2, 3)
-    """The recipes were tuned on seed 0, and on the validation scenes."""
+    seeds: tuple[int, ...] = (2, 3, 4)
+    """The recipes were tuned on seeds 0 and 1, and on the validation scenes."""
     variants: tuple[str, ...] = tuple(VARIANTS)
     options: str = ""
     """More options of `python -m training.run`."""
@@ -72,22 +71,19 @@ def passes(run: LoadedRun) -> float:
 
 
 def tested(run: LoadedRun) -> dict[str, float]:
-    """Add the right counts, and the looser share of couples who are not duplicates."""
-    apart, counted = list[bool](), list[bool]()
+    """Add the right counts, since a model can gain on identity by always drawing two people."""
+    counted: list[bool] = []
     scorer = run.scorers.evaluation
     watched: Any = copy(scorer)
 
     def measure(images: Tensor, prompts: Sequence[Prompt]) -> Any:
-        for prompt, faces in zip(prompts, find_faces(images), strict=True):
-            counted.append(len(faces) == prompt.people)
-            if prompt.people == 2:
-                apart.append(counted[-1] and not has_match(faces, faces.thresholds.duplicate))
+        counted.extend(len(faces) == prompt.people for prompt, faces in zip(prompts, find_faces(images), strict=True))
         return scorer.measure(images, prompts)
 
     watched.measure = measure
     with run.trainer.learner.using(run.starting_weights):
         metrics = replace(run.validator, scorer=watched).test().metrics
-    return metrics | {"not_duplicates": 100 * fmean(apart), "right_count": 100 * fmean(counted)}
+    return metrics | {"right_count": 100 * fmean(counted)}
 
 
 if __name__ == "__main__":

@@ -54,7 +54,8 @@ class Recognition:
     found: np.ndarray  # whether its face reaches the threshold
     distinguishability: np.ndarray  # from 0, for a twin or an even blend, to 1
     mistaken: np.ndarray  # [n, n] bool: the face of the first is at least as near to the second reference
-    twins: np.ndarray  # [n, n] bool: their two faces look alike
+    alike: np.ndarray  # [n, n] bool: their two faces look alike
+    twins: np.ndarray  # [n, n] bool: their two faces are the same person
 
     @property
     def likeness(self) -> float:
@@ -68,8 +69,13 @@ class Recognition:
 
     @property
     def distinct(self) -> bool:
-        """Whether everyone is there, whole, recognisable as themselves, and unlike the others."""
+        """Whether everyone is there, whole, recognisable as themselves, and nobody's duplicate. The metrics count this."""
         return bool((self.found & self.whole).all() and not self.mistaken.any() and not self.twins.any())
+
+    @property
+    def passed(self) -> bool:
+        """Whether, as the verdict asks, there are no look-alikes either."""
+        return self.distinct and not self.alike.any()
 
 
 def recognise(references: Sequence[Faces], faces: Faces, threshold: float | None = None) -> Recognition:
@@ -84,13 +90,15 @@ def recognise(references: Sequence[Faces], faces: Faces, threshold: float | None
     theirs = [match.face for match in matches if match.face is not None]
     shown, whole, alike = np.zeros_like(people), there.copy(), np.zeros((len(people),) * 2, bool)
     shown[there], whole[there] = faces.embeddings[theirs], ~faces.damaged[theirs]
-    alike[np.ix_(there, there)] = judge(faces[theirs]).alike
+    verdict = judge(faces[theirs])  # where it is in doubt about a pair, the two are not told apart
+    alike[np.ix_(there, there)] = verdict.similarities >= verdict.limits
 
     kinship, own = people @ people.T, (shown * people).sum(axis=1)
     strangers, different = kinship < thresholds.lookalike, kinship < thresholds.duplicate
     rivals = np.where(different, shown @ people.T, 0)
     nearness = np.maximum(rivals / own.clip(1e-6)[:, None], different * (shown @ shown.T))
     distinguishability = ((1 - nearness) / (1 - different * kinship.clip(0))).min(axis=1).clip(0, 1)
+    twins = different & (shown @ shown.T >= thresholds.duplicate)
     found = there & (own >= (threshold or thresholds.lookalike))
     mistaken = found[:, None] & (rivals >= own[:, None])
-    return Recognition(matches, whole, found, distinguishability, mistaken, alike & strangers)
+    return Recognition(matches, whole, found, distinguishability, mistaken, alike & strangers, twins)

@@ -38,7 +38,7 @@ class DisCoIdentityMatch(io.ComfyNode):
                 sockets.each(
                     io.Float, "identity", "from 0 to 1: the similarity, cut down by twins, blends and damage."
                 ),
-                sockets.each(io.Boolean, "distinct", "whether everyone is found, whole, and unlike the others."),
+                sockets.each(io.Boolean, "passed", "whether everyone is found, whole, and unlike the others."),
             ],
         )
 
@@ -56,7 +56,7 @@ class DisCoIdentityMatch(io.ComfyNode):
             [bool(each.found.all()) for each in seen],
             list(map(_as_json, seen)),
             [each.score for each in seen],
-            [each.distinct for each in seen],
+            [each.passed for each in seen],
         )
 
 
@@ -73,7 +73,7 @@ def _describe(faces: Faces, seen: Recognition) -> str:
             lines += [
                 f"That face is even nearer to reference {other + 1}." for other in seen.mistaken[index].nonzero()[0]
             ]
-    for pair in np.argwhere(np.triu(seen.twins)):
+    for pair in np.argwhere(np.triu(seen.alike | seen.twins)):
         twins = numbered(sorted(seen.matches[index].face for index in pair))
         lines.append(f"{twins.capitalize()} look alike, though their references do not.")
     return "\n".join(lines)

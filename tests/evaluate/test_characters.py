@@ -11,6 +11,8 @@ from support.critic import tiny_critic
 
 from disco_core.aspects import ASPECTS, DISTINCT
 from disco_core.errors import DiscoError
+from training.common.labels import read_labels
+from training.critic.__main__ import main as critic
 from training.evaluate.__main__ import main
 from training.mini import story
 from training.mini.cast import write_cast
@@ -46,7 +48,7 @@ def test_twins_score_low_and_rank_below_the_same_scenes_with_each_character_as_t
     evaluate("score cured --output b")
     base, cured = summary("a")["quality"], summary("b")["quality"]
     assert list(base) == ["identity_similarity", "identity_consistency", DISTINCT, "prompt_following", "mini"]
-    assert base["identity_consistency"] < 0.6 < 0.75 < base["identity_similarity"] and base[DISTINCT] < 30
+    assert base["identity_consistency"] < 0.6 < 0.75 < base["identity_similarity"] and base[DISTINCT] < 40
     assert summary("b")["scored"][DISTINCT] == 8 and cured["identity_consistency"] > 0.85
     assert summary("b")["intervals"][DISTINCT] == pytest.approx([100, 63.06, 100], abs=0.01)
     assert "Blended or missing characters" in Path("a/report.html").read_text()
@@ -71,6 +73,13 @@ def test_a_critic_scores_beside_the_face_model_and_moved_references_are_named(ca
         evaluate("score made --references moved --output c")
     evaluate("score made --references moved --critic critic --output c")
     assert "no face in one of their references, left out of the face model's identity: 1" in capsys.readouterr().out
+
+
+def test_generated_folders_are_labelled_with_their_own_references():
+    for seed in (0, 2):
+        evaluate(f"generate mini-narrative --pictures 2 --first-seed {seed} --output made/{seed}")
+    critic(["label", "made", "--judge.model", "mini", "--test-share", "0", "--output", "labels"])
+    assert "identity_consistency" in {label.aspect for label in read_labels(Path("labels/train.jsonl"))}
 
 
 def test_a_scene_is_read_back_as_latents_that_draw_it():

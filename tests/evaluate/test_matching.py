@@ -55,7 +55,7 @@ def test_the_score_falls_with_blending_long_before_likeness_does():
     scores = [blend(share).score for share in np.linspace(0, 0.5, 11)]
     assert scores == sorted(scores, reverse=True) and (scores[0], scores[-1]) == pytest.approx((1, 0), abs=1e-6)
     assert blend(0.3).likeness > 0.9 and blend(0.3).score < 0.3
-    assert [blend(share).distinct for share in (0, 0.1, 0.2, 0.5)] == [True, True, False, False]
+    assert [blend(share).distinct + blend(share).passed for share in (0, 0.1, 0.2, 0.3, 0.5)] == [2, 2, 1, 0, 0]
 
 
 def test_only_everyone_whole_and_as_themselves_is_distinct():
@@ -63,6 +63,12 @@ def test_only_everyone_whole_and_as_themselves_is_distinct():
     faulty = [seen(ANA, ANA), seen(ANA), seen(), seen(ANA, STRANGER), seen(ANA, BEN, damaged=[1])]
     assert not any(each.distinct for each in faulty)
     assert [each.score for each in faulty] == pytest.approx([0, 0.25, 0, 0.5, 0.25])
+
+
+@pytest.mark.parametrize("condition", ["drawn", "covered"])
+def test_lookalikes_on_whom_the_verdict_abstains_do_not_pass(condition):
+    twins = in_condition(faces_of([ANA + 0.2 * BEN, BEN + 0.2 * ANA]), **{condition: [0, 1]})
+    assert not recognise([faces_of([ANA]), faces_of([BEN])], twins).passed
 
 
 def test_a_face_that_is_nearer_the_other_reference_is_not_recognised():

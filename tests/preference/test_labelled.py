@@ -1,6 +1,7 @@
 """ADPO on a file of labelled pairs."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -76,4 +77,7 @@ def test_a_run_learns_the_labelled_winner_from_its_pixels_and_notices_a_changed_
     assert json.loads((tmp_path / "run" / "summary.json").read_text())["after"].keys() > set(ASPECTS)
     Image.new("RGB", (300, 200)).save(tmp_path / "1.png")
     with pytest.raises(DiscoError, match="the labelled pairs changed"):
+        run(tmp_path / "run", f"{options} --epochs 4")
+    shutil.copy(tmp_path / "train-119.png", trainer.source.pair(0).prompt.references[0])
+    with pytest.raises(DiscoError, match="the training prompts changed"):
         run(tmp_path / "run", f"{options} --epochs 4")

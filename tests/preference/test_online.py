@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support.runs import rows, run
+from support.runs import parts_of, rows, run
 
 from disco_core.aspects import ASPECTS
 from training.config.parsing import parse
@@ -23,7 +23,13 @@ def story(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "is_online"),
-    [("", True), ("--no-known-characters", False), ("--reward.weights.count 2", False), ("--recipe paper", False)],
+    [
+        ("", True),
+        ("--objective grpo", True),
+        ("--no-known-characters", False),
+        ("--reward.weights.count 2", False),
+        ("--recipe paper", False),
+    ],
 )
 def test_references_choose_the_three_aspects_unless_the_command_asks_for_discos_reward(story, options, is_online):
     config = parse(f"{story} {options}".split())
@@ -47,15 +53,16 @@ def test_each_aspect_counts_in_its_own_spread_and_an_unread_score_is_average():
     assert rewards == pytest.approx([1 + 4 + 1, 3 + 16 + 1, 2 + 10 + 2])
 
 
-def test_a_run_reports_the_aspects_with_intervals_and_shows_what_it_rewards(tmp_path):
-    run(
-        tmp_path,
-        "mini-narrative --recipe fast --adpo.aspects identity_consistency visual_quality --adpo.judge.model None",
-    )
+def test_a_run_reports_the_aspects_with_intervals_and_shows_what_it_rewards(tmp_path, monkeypatch):
+    options = "mini-narrative --recipe fast --adpo.aspects identity_consistency visual_quality --adpo.judge.model None"
+    run(tmp_path, options)
     summary = json.loads((tmp_path / "summary.json").read_text())
-    assert list(summary["after"]) == [*ASPECTS[1:], "likeness", "distinct_characters"]
+    assert list(summary["after"]) == [*ASPECTS[1:], "likeness", "distinct_characters", "passed"]
     assert all(low <= summary["after"][name] <= high for name, (low, high) in summary["intervals"]["after"].items())
     assert rows(tmp_path)[-1]["gradient_norm"] > 0 < rows(tmp_path)[-1]["reward/identity_consistency"]
     examples = json.loads((tmp_path / "samples" / "examples" / "pictures.json").read_text())
     winners, losers = np.reshape([each["scores"]["identity_consistency"] for each in examples], (6, 2)).T
     assert winners.mean() > losers.mean() and (tmp_path / "report.html").read_text().count(">Winner<") == 6
+    source = parts_of(options, tmp_path).trainer.source
+    monkeypatch.setattr(source.reward.scorer, "aspects", None)
+    assert source.prepare().items() < rows(tmp_path)[0].items() and len(source.reward.spreads) == 2

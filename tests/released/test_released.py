@@ -82,6 +82,11 @@ def test_a_config_gives_every_setting_that_it_holds():
     assert flattened(as_json(parse(["--config", "disco-stopped/config.json"]))).items() >= stored.items()
 
 
+def test_an_adpo_config_trains_as_it_did():
+    adpo = parse(["--config", "adpo-stopped/config.json", "--output", "new"]).adpo
+    assert (adpo.prompts, adpo.round_epochs, adpo.pairs_per_prompt, adpo.distinguishability) == (6, None, None, False)
+
+
 def test_each_preset_keeps_the_folder_in_which_its_runs_are():
     recipes = {"mini": "fast", "mini-narrative": "adpo", "flux-dev": "paper", "flux-krea": "paper"}
     recipes |= dict.fromkeys(["z-image", "z-image-turbo", "flux2-klein", "flux2-klein-base"], "fast")

@@ -21,6 +21,11 @@ from .schema import Config, PresetName, RecipeName
 
 CONFIG_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
+# A run's config.json may be older than these settings, and must not get a recipe's values for them.
+_AS_BEFORE = {
+    "known_characters": False,
+    "adpo": {"distinguishability": False, "round_epochs": None, "pairs_per_prompt": None},
+}
 
 
 @dataclass(frozen=True)
@@ -69,8 +74,8 @@ def parse(arguments: Sequence[str], stored: StoredSettings = lambda command, is_
         begun = _validated(_without_version(settings, command.folder), f"the run in {command.folder}")
         command = read_over(asdict(begun) | {"output": command.output})
     else:
-        is_as_usual = (command.reward, command.objective) == (usual.reward, usual.objective)
-        if command.recipe == "fast" and is_as_usual and has_characters(command):
+        sets_discos_reward = command.reward != usual.reward
+        if command.recipe == "fast" and not sets_discos_reward and has_characters(command):
             command = read_over(asdict(usual) | {"known_characters": True})
         if (suited := suited_defaults(command)) != usual:
             command = read_over(asdict(suited))
@@ -107,7 +112,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         settings = _table(list(settings.items()))
     except (ValueError, RecursionError) as error:
         raise DiscoError(f"{path} cannot be read as UTF-8 TOML or JSON settings: {error}") from error
-    return _without_version(settings, path)
+    return _without_version(_merged(_AS_BEFORE, settings) if "version" in settings else settings, path)
 
 
 def _without_version(settings: dict[str, Any], path: Path) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from disco_core.files import atomic, file_sha256
 from disco_core.images import as_pil, read_picture
 from training.common.paths import find_pictures, original, printable
 from training.evaluate.options import ScoreOptions
-from training.evaluate.records import PROMPTS, read_generation
+from training.evaluate.records import PROMPTS, REFERENCES_NOTE, noted_folder, read_generation
 from training.evaluate.score.entries import Entry, list_entries, match_prompts
 from training.prompts import Prompt, read_prompts
 
@@ -79,10 +79,9 @@ def gather_pictures(options: LabelOptions, source: Path) -> Found:
 def _entries(options: LabelOptions, source: Path, pictures: dict[str, Path]) -> Iterator[Entry]:
     """Find each image's prompt as `score` does, except that every sub-folder may hold the same prompts again."""
     listed = read_prompts(options.prompts) if options.prompts else []
-    start = options.references or (options.prompts.parent if options.prompts else None)
     if any(set(prompt.file or "") & {"/", "\\"} for prompt in listed) or read_generation(source):
         matched = match_prompts(source, pictures, listed or read_prompts(source / PROMPTS))
-        yield from (_placed(entry, "", start or source) for entry in matched)
+        yield from (_placed(entry, "", _start(options, source)) for entry in matched)
         return
     worded = defaultdict(list)
     for prompt in listed:
@@ -97,12 +96,20 @@ def _entries(options: LabelOptions, source: Path, pictures: dict[str, Path]) -> 
             try:
                 matched = match_prompts(folder, inside, read_prompts(folder / PROMPTS) if generated else listed)
             except DiscoError as error:
-                yield from (Entry(file, path, doubt=str(error)) for file, path in part.items())
+                doubt = str(error).replace(str(folder), name or "the folder")  # the page may be shared
+                yield from (Entry(file, path, doubt=doubt) for file, path in part.items())
             else:
-                yield from (_placed(entry, name, start or folder) for entry in matched)
+                yield from (_placed(entry, name, _start(options, folder)) for entry in matched)
         else:
             for entry in list_entries(ScoreOptions(source, options.output), part, None):
-                yield _placed(_by_wording(entry, worded), "", start or source)
+                yield _placed(_by_wording(entry, worded), "", _start(options, source))
+
+
+def _start(options: LabelOptions, folder: Path) -> Path:
+    """Return where the references' paths start for the images in this folder."""
+    if not options.references and (way := (read_generation(folder) or {}).get("references")):
+        return noted_folder(way, folder, REFERENCES_NOTE)
+    return options.references or (options.prompts.parent if options.prompts else folder)
 
 
 def _by_wording(entry: Entry, worded: Mapping[str, list[Prompt]]) -> Entry:

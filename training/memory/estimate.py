@@ -28,7 +28,8 @@ class Workload(NamedTuple):
     passes_per_group: float  # in each epoch
     learning_batch: int  # the most images in a backward pass
     kept_steps: int  # whose latents are kept until the update
-    stored_images: int = 0  # generated once, before the first epoch
+    stored_images: int = 0  # generated outside the epochs' groups
+    stored_loras: int = 0  # besides the checkpoints
     trains_through_decoder: bool = False
 
 
@@ -71,9 +72,10 @@ class Estimator:
     def disk_bytes(self, config: Config) -> float:
         """Beside the recent checkpoints lie the best and the one being written. Each also holds a LoRA."""
         kept = min(config.checkpoints.keep, config.epochs)
-        checkpoints = ((kept + 2) * (STATE_COPIES + 1) + 1) * 4 * self.adapter.size
+        work = self.workload(config)
+        checkpoints = ((kept + 2) * (STATE_COPIES + 1) + 1 + work.stored_loras) * 4 * self.adapter.size
         galleries = (_validations(config) + 2) * 12 * 2 * math.prod(width_and_height(config.evaluation.size))
-        return checkpoints + galleries + self.workload(config).stored_images * self._latent_bytes(config) // 2
+        return checkpoints + galleries + work.stored_images * self._latent_bytes(config) // 2
 
     def ram_bytes(self, config: Config) -> float:
         """Of one rank: its state after the last epoch and after this one, and text encoders that are off the GPU."""

@@ -185,7 +185,7 @@ def _begun_on_built_in_references(plan: Plan) -> dict[str, str]:
     """Built-in portraits are saved anew at each start, and another Pillow gives the same pixels other bytes."""
     config = plan.config
     is_built_in = {
-        Source.TRAINING_PROMPTS: not config.prompts.file and plan.prompts[0].references,
+        Source.TRAINING_PROMPTS: not (config.prompts.file or plan.task.own_prompts()) and plan.prompts[0].references,
         Source.EVALUATION_PROMPTS: not config.evaluation.prompts and plan.evaluation_prompts[0].references,
     }
     return {source: digest for source, digest in _saved_digests(config).items() if is_built_in.get(Source(source))}

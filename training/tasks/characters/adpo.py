@@ -74,6 +74,7 @@ class AdpoTask(CharacterTask):
             passes_per_group=2 * (fresh.passes_per_image / policy.passes_per_step - config.sampling.steps),
             learning_batch=2 * config.adpo.noise_levels,
             stored_images=rounds * config.adpo.prompts * config.sampling.group_size,
+            stored_loras=max(rounds - 1, 0),
         )
 
     @cached_property

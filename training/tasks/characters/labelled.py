@@ -19,7 +19,7 @@ from training.config.schema import AdpoConfig
 from training.config.sizes import width_and_height
 from training.prompts import Prompt
 
-from .probe import probe, spreads
+from .probe import probe
 from .replay import Pair, PairSource
 
 
@@ -42,7 +42,7 @@ class Couples(NamedTuple):
 
 def read_couples(path: Path, config: AdpoConfig) -> Couples:
     """Apply ADPO's rules to the labels. An aspect on which a pair has no label counts neither for it nor against it."""
-    labels = [label for label in read_labels(path) if label.aspect in config.aspects]
+    labels = [label for label in read_labels(path) if label.aspect in config.aspects and label.references]
     by_couple: dict[tuple[Prompt, frozenset[Path]], list[Label]] = defaultdict(list)
     for label in labels:
         prompt = Prompt(label.prompt, label.people, references=tuple(map(str, label.references)))
@@ -55,12 +55,12 @@ def read_couples(path: Path, config: AdpoConfig) -> Couples:
             continue
         ordered += 1
         winner, loser = first if vote > 0 else first[::-1]
-        aspects = [label.aspect for label in own if {(label.aspect, winner), (label.aspect, loser)} <= scores.keys()]
+        aspects = [label.aspect for label in own if (label.aspect, winner) in scores]
         if config.threshold is None or all(scores[aspect, winner] >= config.threshold for aspect in aspects):
-            gaps = [scores[aspect, winner] - scores[aspect, loser] for aspect in aspects]
+            gaps = [scores[aspect, winner] - scores[aspect, loser] for aspect in aspects if (aspect, loser) in scores]
             kept.append(Couple(prompt, (winner, loser), max(fmean(gaps), 0) if gaps else config.beta_centre))
     if not kept:
-        advice = "Lower --adpo.threshold." if ordered else "Label more pairs, or change --adpo.aspects or dominance."
+        advice = "Lower --adpo.threshold." if ordered else "Each needs references, and a winner on --adpo.aspects."
         raise DiscoError(f"None of the {len(by_couple):,} pairs in {path} can be trained on. {advice}")
     return Couples(kept, {"pairs/possible": len(by_couple), "pairs/ordered": ordered, "pairs/kept": len(kept)})
 
@@ -96,8 +96,7 @@ class LabelledPairs(PairSource):
             )
         self.show_examples()
         prompts = [couple.prompt for couple in self.couples.kept]
-        groups = probe(self.sampler, self.scorer, self.learner, prompts)
-        return self.couples.metrics | spreads(groups, self.config.adpo.aspects)
+        return self.couples.metrics | probe(self.sampler, self.scorer, self.learner, prompts).spreads
 
     def pair(self, index: int) -> Pair:
         """Images are scaled and cropped to the training size."""

@@ -19,7 +19,7 @@ from training.trainer.groups import FreshGroups, GroupSource, Sampler
 from training.trainer.learner import Learner
 
 from ..base import Scorers
-from .probe import probe, spreads
+from .probe import probe
 from .scenes import SceneScorer
 from .task import TITLES, CharacterTask
 
@@ -54,8 +54,7 @@ class FreshScenes(FreshGroups):
 
     def prepare(self) -> dict[str, float]:
         config, reward = self.sampler.config, self.reward
-        groups = probe(self.sampler, reward.scorer, self.learner, self.prompts)
-        reward.spreads = spreads(groups, config.adpo.aspects)
+        groups, reward.spreads = probe(self.sampler, reward.scorer, self.learner, self.prompts)
         if self.learner.ranks.is_main:
             orders = (np.argsort(-reward.combine(group.scores).rewards) for group in groups)
             pairs = ((group.prompt, group.images[order[[0, -1]]]) for group, order in zip(groups, orders, strict=True))

@@ -39,16 +39,27 @@ def widest(scores: np.ndarray, pairs: np.ndarray, config: AdpoConfig) -> np.ndar
     return pairs[np.lexsort((-width, groups))[places < config.pairs_per_prompt]]
 
 
-def select(raw: np.ndarray, config: AdpoConfig) -> Selection:
-    raw = raw[..., [ASPECTS.index(aspect) for aspect in config.aspects]]
-    scored = raw[np.isfinite(raw).all(axis=-1)]
-    if not len(scored):
+def readable(scores: np.ndarray) -> np.ndarray:
+    """[candidates, aspects]: those that have a score on every aspect."""
+    if not len(found := scores[np.isfinite(scores).all(axis=-1)]):
         raise DiscoError(
             "No candidate has a score on every aspect: the judge's answers cannot be read. Try a larger judge."
         )
+    return found
+
+
+def spreads(scored: np.ndarray, config: AdpoConfig) -> dict[str, float]:
+    """Return each aspect's standard deviation, or 1 where its scores all tie."""
     stds = np.where(np.ptp(scored, axis=0) > 0, scored.std(axis=0), 1)
+    return {f"spread/{aspect}": float(std) for aspect, std in zip(config.aspects, stds, strict=True)}
+
+
+def select(raw: np.ndarray, config: AdpoConfig) -> Selection:
+    raw = raw[..., [ASPECTS.index(aspect) for aspect in config.aspects]]
+    scored = readable(raw)
+    stds = spreads(scored, config)
     # The threshold and the gap are meant for a critic's logits, which need only centring.
-    scores = (raw - scored.mean(axis=0)) / (1 if config.critic else stds)
+    scores = (raw - scored.mean(axis=0)) / (1 if config.critic else np.array([*stds.values()]))
     ordered = beats(scores, config.dominance)
     pairs = np.argwhere(ordered & acceptable(scores, config.threshold))
     if not len(pairs):
@@ -62,7 +73,7 @@ def select(raw: np.ndarray, config: AdpoConfig) -> Selection:
         "pairs/ordered": int(ordered.sum()),
         "pairs/kept": len(pairs),
     }
-    return Selection(scores, pairs, metrics | dict(zip(map("spread/{}".format, config.aspects), stds, strict=True)))
+    return Selection(scores, pairs, metrics | stds)
 
 
 def _advice(scores: np.ndarray, ordered: np.ndarray, config: AdpoConfig) -> str:

@@ -8,15 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from disco_core.aspects import Aspect
-from disco_core.errors import DiscoError
 from training.common import batched
 from training.common.randomness import Stream, numpy_generator
+from training.config.schema import Config
+from training.output.checkpoint import Row, load_checkpoint
+from training.output.folder import RunFolder
 from training.policies.rollout import generate_images
 from training.prompts import Prompt
 from training.trainer.groups import Sampler
 from training.trainer.learner import Learner
 
+from .pairs import readable, spreads
 from .scenes import SceneScorer
 
 PROMPTS, GROUP_SIZE = 16, 4
@@ -28,24 +30,26 @@ class ScoredGroup(NamedTuple):
     scores: np.ndarray  # [images, aspects], of the chosen aspects
 
 
-def probe(sampler: Sampler, scorer: SceneScorer, learner: Learner, prompts: Sequence[Prompt]) -> list[ScoredGroup]:
+class Probe(NamedTuple):
+    groups: list[ScoredGroup]
+    spreads: dict[str, float]  # as the row of epoch 0 holds them
+
+
+def probe(sampler: Sampler, scorer: SceneScorer, learner: Learner, prompts: Sequence[Prompt]) -> Probe:
+    """A resumed run keeps the scales that it began with, and gets no groups."""
     config, mine = sampler.config, []
+    if first := saved_first_row(config):
+        return Probe([], {name: value for name, value in first.items() if name.startswith("spread/")})
     generate = partial(generate_images, sampler.policy, size=config.sampling.size, steps=config.sampling.steps)
     for index in learner.ranks.share(range(PROMPTS)):
         rng = numpy_generator(config.seed, Stream.PAIRS, 0, index)
         prompt, seeds = prompts[int(rng.integers(len(prompts)))], rng.integers(2**62, size=GROUP_SIZE).tolist()
-        with learner.adapter.reference_model():  # so that a resumed run finds the same scales
-            images = torch.cat([generate([prompt], each) for each in batched(seeds, config.sampling.micro_batch)]).cpu()
+        images = torch.cat([generate([prompt], each) for each in batched(seeds, config.sampling.micro_batch)]).cpu()
         mine.append((index, ScoredGroup(prompt, images, scorer(images, prompt).rewards[:, scorer.columns])))
-    return [group for _, group in sorted(learner.ranks.gather(mine), key=lambda each: each[0])]
+    groups = [group for _, group in sorted(learner.ranks.gather(mine), key=lambda each: each[0])]
+    return Probe(groups, spreads(readable(np.stack([group.scores for group in groups])), config.adpo))
 
 
-def spreads(groups: Sequence[ScoredGroup], aspects: Sequence[Aspect]) -> dict[str, float]:
-    """Return each aspect's standard deviation, or 1 where its scores all tie."""
-    found = {}
-    for index, aspect in enumerate(aspects):
-        scores = np.concatenate([group.scores[:, index] for group in groups])
-        if not np.isfinite(scores).any():
-            raise DiscoError("None of the judge's first answers can be read. Choose a larger --adpo.judge.model.")
-        found[f"spread/{aspect}"] = float(np.nanstd(scores)) or 1.0
-    return found
+def saved_first_row(config: Config) -> Row | None:
+    epochs = (folder := RunFolder(config)).saved_epochs()
+    return load_checkpoint(folder.checkpoint(epochs[-1]), with_tensors=False).history[0] if epochs else None

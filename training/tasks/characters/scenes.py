@@ -30,7 +30,8 @@ from training.scorers import FaceScorer
 
 REFERENCE_SIDE = 96
 EXAMPLES = 6  # pairs in the report
-LIKENESS, FACE_IDENTITY = "likeness", "face_identity"
+LIKENESS, FACE_IDENTITY, PASSED = "likeness", "face_identity", "passed"
+SHARES = DISTINCT, PASSED
 
 Measured = dict[str, float]  # an image's figures by name, without those that it did not get
 
@@ -107,18 +108,19 @@ class SceneScorer:
             figures: Measured = dict(zip(ASPECTS, scores, strict=True))
             if seen:
                 figures |= {FACE_IDENTITY: seen.score} if self.has_critic else {}
-                figures |= {LIKENESS: seen.likeness} | ({DISTINCT: seen.distinct} if len(seen.matches) > 1 else {})
+                figures |= {LIKENESS: seen.likeness}
+                figures |= {DISTINCT: seen.distinct, PASSED: seen.passed} if len(seen.matches) > 1 else {}
             measurements.append({name: figure for name, figure in figures.items() if math.isfinite(figure)})
         return measurements
 
     def summarise(self, measurements: Sequence[Measured], prompts: Sequence[Prompt]) -> dict[str, Estimate]:
         metrics, images = dict[str, Estimate](), len(measurements)
-        for name in (*ASPECTS, FACE_IDENTITY, LIKENESS, DISTINCT):
+        for name in (*ASPECTS, FACE_IDENTITY, LIKENESS, *SHARES):
             scores = np.array([each[name] for each in measurements if name in each], float)
             if name in self.needed and 2 * len(scores) <= images:
                 raise DiscoError(f"Only {len(scores)} of {images} pictures got a {name} score. Try a larger judge.")
             if len(scores):
-                metrics[name] = clopper_pearson(scores.sum(), len(scores)) if name == DISTINCT else student(scores)
+                metrics[name] = clopper_pearson(int(scores.sum()), len(scores)) if name in SHARES else student(scores)
             if name in ASPECTS and 0 < len(scores) < images:
                 metrics["unscored"] = Estimate(images - len(scores), None, None)
         return metrics
@@ -140,7 +142,7 @@ class SceneScorer:
             )
         ]
         save_gallery(folder.examples, shown, {})
-        print(f"Some winners and losers will be in {folder.report} before the first update. Look at them.", flush=True)
+        print(f"After epoch 0, {folder.report} shows some winners and losers. Look at them.", flush=True)
 
 
 def _scenes(images: Tensor, prompts: Sequence[Prompt]) -> list[Scene]:

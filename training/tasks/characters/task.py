@@ -14,7 +14,7 @@ from training.prompts.references import shown_reference
 from training.scorers import CriticSpec, FaceSpec, JudgeSpec, QualitySpec, ScorerSpec
 
 from ..base import Scorers, Task
-from .scenes import FACE_IDENTITY, LIKENESS, Panel, Recogniser, SceneScorer
+from .scenes import FACE_IDENTITY, LIKENESS, PASSED, SHARES, Panel, Recogniser, SceneScorer
 
 TITLES = {aspect: aspect.replace("_", " ").capitalize() for aspect in ASPECTS}
 
@@ -56,7 +56,7 @@ class CharacterTask(Task):
 
     def check_references(self, files: Sequence[str], device: torch.device) -> None:
         """One without a face must not stop the run hours in."""
-        if not self.config.adpo.critic:
+        if "identity_consistency" in self.config.adpo.aspects and not self.config.adpo.critic:
             faces = FaceSpec(self.config.faces).load(device)
             for file in files:
                 subject(faces.analyse([shown_reference(file)])[0], file)
@@ -77,13 +77,14 @@ class CharacterTask(Task):
         by_critic = ", by the critic" * bool(self.config.adpo.critic)
         titles: dict[str, str] = {aspect: title + by_critic for aspect, title in TITLES.items()}
         titles |= {FACE_IDENTITY: "Identity, by the face model", LIKENESS: "Likeness", DISTINCT: DISTINCT_TITLE}
+        titles[PASSED] = "And no look-alikes"
         validated = {
-            f"{DISTINCT_TITLE}, %": [f"eval.{DISTINCT}"],
+            f"{DISTINCT_TITLE}, %": [f"eval.{name}" for name in SHARES],
             **{titles[aspect]: [f"eval.{aspect}"] for aspect in ASPECTS},
             "The face model's figures": [f"eval.{FACE_IDENTITY}", f"eval.{LIKENESS}"],
         }
         short_names = {"prompt_following": "prompt", "identity_consistency": "identity", "visual_quality": "quality"}
         short_names |= {FACE_IDENTITY: "by faces", DISTINCT: "distinct"}
         return ReportLayout(
-            "task_characters.html", titles, short_names, {**validated, **panels}, {DISTINCT: 1}, progress
+            "task_characters.html", titles, short_names, {**validated, **panels}, dict.fromkeys(SHARES, 1), progress
         )
