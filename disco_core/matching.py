@@ -69,7 +69,7 @@ class Recognition:
 
     @property
     def distinct(self) -> bool:
-        """Whether everyone is there, whole, recognisable as themselves, and nobody's duplicate. The metrics count this."""
+        """Whether everyone is there, whole, recognisable, and nobody's duplicate. The metrics count this."""
         return bool((self.found & self.whole).all() and not self.mistaken.any() and not self.twins.any())
 
     @property

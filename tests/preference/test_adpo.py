@@ -19,6 +19,7 @@ from support.runs import arguments, finish, parts_of, rows, run, started, weight
 from disco_core.aspects import ASPECTS, Review
 from disco_core.errors import DiscoError
 from training import run as command
+from training.common.labels import Label, write_labels
 from training.mini.rater import MiniRater
 from training.prompts import Prompt, write_prompts
 from training.trainer.loop import Trainer
@@ -248,5 +249,10 @@ def test_klein_trains_on_arcface_hps_and_an_endpoint(tmp_path, tmp_path_factory)
             run(tmp_path / "run", options)
         run(tmp_path / "run", f"{options} --adpo.aspects prompt_following visual_quality --adpo.threshold None")
         run(tmp_path / "dry", f"{options} --dry-run")
+        pictures = tuple(sorted((tmp_path / "run").glob("samples/before/*.png"))[:1] + [tmp_path / "man.png"])
+        label = Label(ASPECTS[2], "A man", 1, pictures[1:], pictures, (None,) * 2, (None,) * 2, 1, "person", "me")
+        write_labels(tmp_path / "train.jsonl", [label])
+        run(tmp_path / "labelled", f"{options} --prompts.file None --adpo.pairs {tmp_path}/train.jsonl")
+    assert rows(tmp_path / "labelled")[-1]["gradient_norm"] > 0
     assert rows(tmp_path / "run")[-1]["gradient_norm"] > 0
     assert list(json.loads((tmp_path / "run" / "summary.json").read_text())["after"]) == [*ASPECTS, "likeness"]
