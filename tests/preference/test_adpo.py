@@ -141,6 +141,15 @@ def test_two_ranks_with_unequal_shares_finish_with_one_rank_s_result(tmp_path, f
     assert rows(tmp_path)[-1]["loss"] == pytest.approx(rows(finished)[-1]["loss"], rel=1e-2)
 
 
+@pytest.mark.slow
+def test_fast_on_two_ranks_has_one_rank_s_scales_and_result(tmp_path):
+    options = "mini-narrative --recipe fast"
+    with started("-m", "training.run", *arguments(tmp_path / "two", f"{options} --gpus 2")) as process:
+        finish(process)
+    run(tmp_path / "one", options)
+    assert torch.cosine_similarity(weights(tmp_path / "one"), weights(tmp_path / "two"), dim=0) > 0.9999
+
+
 def test_a_resumed_run_equals_an_unbroken_one_even_if_candidates_were_lost(tmp_path, finished, monkeypatch):
     train_epoch = Trainer.train_epoch
 
@@ -249,7 +258,7 @@ def test_klein_trains_on_arcface_hps_and_an_endpoint(tmp_path, tmp_path_factory)
             run(tmp_path / "run", options)
         run(tmp_path / "run", f"{options} --adpo.aspects prompt_following visual_quality --adpo.threshold None")
         run(tmp_path / "dry", f"{options} --dry-run")
-        pictures = tuple(sorted((tmp_path / "run").glob("samples/before/*.png"))[:1] + [tmp_path / "man.png"])
+        pictures = (tmp_path / "run" / "samples" / "before" / "0.png", tmp_path / "man.png")
         label = Label(ASPECTS[2], "A man", 1, pictures[1:], pictures, (None,) * 2, (None,) * 2, 1, "person", "me")
         write_labels(tmp_path / "train.jsonl", [label])
         run(tmp_path / "labelled", f"{options} --prompts.file None --adpo.pairs {tmp_path}/train.jsonl")

@@ -75,15 +75,16 @@ def test_a_run_equals_the_cpus_and_resumes(tmp_path, finished, capsys):
     "options",
     [
         "--recipe sft --model.offload-latents True",
-        "mini-narrative --optimizer.updates 1 --adpo.prompts 3 --adpo.no-dominance --adpo.threshold None",
+        "mini-narrative --optimizer.updates 1 --adpo.prompts 3 --adpo.no-dominance --adpo.threshold None --epochs 2",
+        "mini-narrative --recipe fast",
         pytest.param(f"{PHOTO} --optimizer.updates 1 --sampling.groups 1 --faces.engine torch", marks=needs_taef2),
     ],
-    ids=["sft", "adpo", "mini-photo"],
+    ids=["sft", "adpo", "characters", "mini-photo"],
 )
 def test_each_objective_learns_as_on_the_cpu(tmp_path, options):
-    expected = weights(run(tmp_path / "cpu", f"{options} --epochs 1"))
+    expected = weights(run(tmp_path / "cpu", f"--epochs 1 {options}"))
     with on_gpu():
-        run(tmp_path / "gpu", f"{options} --epochs 1")
+        run(tmp_path / "gpu", f"--epochs 1 {options}")
     torch.testing.assert_close(weights(tmp_path / "gpu"), expected)
 
 
@@ -100,7 +101,7 @@ def test_each_family_trains_with_every_saving_of_memory(tmp_path_factory, tmp_pa
         run(
             tmp_path / "run",
             f"{preset} --recipe fast --model.source {source(tmp_path_factory, preset)} --model.precision fp32 "
-            "--model.no-compile "
+            "--model.no-compile --no-known-characters "
             f"--model.text-tokens 32 --faces.pack {FACE_PACK} --faces.mode paper --quality.model {quality} "
             f"--quality.folder {folder} --evaluation.quality None --prompts.file {prompts} --sampling.size 64x32 "
             "--evaluation.size 32 --sampling.group-size 2 --epochs 1 --evaluation.validation-pictures 1 "
