@@ -33,11 +33,12 @@ SIZES = (4, 40)  # images, or the like
 # {n} is the size. Each command may read what those above it wrote.
 COMMANDS = {
     "run mini": "run mini --epochs 2 --sampling.groups {n} {short} --output run{n}",
-    "run mini-narrative": "run mini-narrative --epochs 1 --adpo.prompts {n}0 {short} --output adpo{n}",
+    "run mini-narrative": "run mini-narrative --epochs 1 --adpo.prompts {n} {short} --output adpo{n}",
     "export": "export run{n} --output lora{n}.safetensors",
     "evaluate generate": "evaluate generate mini --pictures {n}00 --output images{n}",
     "evaluate score, cartoons": "evaluate score images{n} --output scores{n}",
     "evaluate score, photos": "evaluate score photos{n} --people 4 --face-pack {pack} --output photo-scores{n}",
+    "curate, photos": "curate photos{n} --people 4 --face-pack {pack} --cache {n}.db --bank {n}.bank --output kept{n}",
     "evaluate compare": "evaluate compare scores{n} scores{n} --names a b --output comparison{n}",
     "prompts train": "prompts train --seed {n} --output prompts{n}.jsonl",
     "critic label": "critic label mini-narrative --prompts cast/{n}.jsonl --judge.model mini --output labels{n}",
