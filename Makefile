@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint parity mini-photo damage
+.PHONY: demo practice test lint parity mini-photo damage
 
 demo: .venv/.installed
 	$(BIN)/python -m training.run
+
+practice: .venv/.assets
+	$(BIN)/python scripts/practice.py $(OPTIONS)
 
 test: lint .venv/.assets
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup

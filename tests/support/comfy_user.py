@@ -1,41 +1,20 @@
 """What a user does in ComfyUI with the mouse, for the tests and for the manual's screenshots."""
 
 import json
+from pathlib import Path
 
 from .comfy import PACK_NAME, Graph
-from .comfy_workflows import on_the_miniature
+from .comfy_faces import install_default_pack
+from .photo import install_miniature
 
 LAPTOP = (1366, 768)
-CLONE_SEED = 23  # with which the miniature draws three people who are one
+PLAIN_WORKFLOW = Path(__file__).with_name("three_people.json")  # at its seed, the miniature draws three clones
 
 _ON_SCREEN = """([type, side, name]) => {
     const node = app.graph.nodes.find(node => node.type === type), widget = node.widgets?.find(w => w.name === name);
     const place = side === "widget" ? [node.pos[0] + node.size[0] / 2, node.pos[1] + widget.y + 10]
         : side === "input" ? node.getInputPos(node.findInputSlot(name)) : node.getOutputPos(node.findOutputSlot(name));
     return app.canvasPosToClientPos(place);
-}"""
-_PLAIN_WORKFLOW = """async seed => {
-    const view = { ds: { scale: 0.72, offset: [120, 180] } };
-    const empty = { version: 0.4, last_node_id: 0, last_link_id: 0, nodes: [], links: [], extra: view };
-    await app.loadGraphData(empty, true, true, "My workflow");
-    const add = (type, pos, size, values, wires = {}) => {
-        const node = Object.assign(LiteGraph.createNode(type), { pos });
-        app.graph.add(node);
-        node.setSize([size[0], Math.max(size[1], node.computeSize()[1])]);
-        for (const widget of node.widgets ?? []) widget.value = values[widget.name] ?? widget.value;
-        for (const [input, [source, output]] of Object.entries(wires)) source.connect(output, node, input);
-        return node;
-    };
-    const loader = add("CheckpointLoaderSimple", [0, 160], [270, 0], { ckpt_name: "mini-photo.safetensors" });
-    const [positive, negative] = [["3 people", -40], ["", 90]].map(([text, top]) =>
-        [add("CLIPTextEncode", [350, top], [240, 0], { text }, { clip: [loader, 1] }), 0]);
-    const latent = add("EmptyLatentImage", [710, 115], [210, 0], { width: 192, height: 80 });
-    const settings = { seed, control_after_generate: "fixed", steps: 10, cfg: 1, scheduler: "simple" };
-    const wires = { model: [loader, 0], positive, negative, latent_image: [latent, 0] };
-    const sampler = add("KSampler", [990, -40], [230, 0], settings, wires);
-    const decode = add("VAEDecode", [1265, 205], [150, 0], {}, { samples: [sampler, 0], vae: [loader, 2] });
-    add("SaveImage", [1450, 205], [280, 200], {}, { images: [decode, 0] });
-    app.canvas.draw(true, true);
 }"""
 
 
@@ -79,10 +58,10 @@ def press_run(ui, swap=lambda graph: graph):
 def walk_through(ui):
     """Follow "Different people in your own workflow" in docs/comfyui.md, on the miniature. Yield at each screenshot."""
     page, host, ours = ui.page, ui.host, "DisCoDistinctPeople"
-    (folder := host.base / "models" / "checkpoints").mkdir(exist_ok=True)
-    (folder / "mini-photo.safetensors").touch()
+    install_default_pack(host)
+    install_miniature(host)
     ui.command("Comfy.RefreshNodeDefinitions")
-    page.evaluate(_PLAIN_WORKFLOW, CLONE_SEED)
+    page.evaluate("json => app.loadGraphData(JSON.parse(json), true, true, 'Three people')", PLAIN_WORKFLOW.read_text())
 
     page.mouse.dblclick(530, 335)
     page.get_by_role("combobox").last.fill("distinct people")
@@ -108,5 +87,5 @@ def walk_through(ui):
     page.keyboard.press("Enter")
     yield "wired"
 
-    press_run(ui, lambda graph: on_the_miniature(host, graph))
+    press_run(ui)
     yield "run"

@@ -1,9 +1,7 @@
 """The photoreal miniature, in the trainer and in a real ComfyUI."""
 
 import re
-import tempfile
 from functools import cache
-from pathlib import Path
 
 import pytest
 import torch
@@ -16,6 +14,7 @@ from .assets import FACE_PACK, TAEF2
 needs_taef2 = pytest.mark.skipif(not TAEF2.exists(), reason="needs TAEF2, to decode the miniature's pictures")
 PHOTO = f"mini-photo --model.vae {TAEF2} --faces.pack {FACE_PACK}"
 STEPS = 10
+NAME = "mini-photo.safetensors"
 
 # From diffusers' names to those of FLUX.2's makers, which ComfyUI reads. Each rule sees the result of those above.
 _RENAMES = {
@@ -57,18 +56,20 @@ def in_makers_layout(weights):
 
 
 @cache
-def _install(host):
+def install_miniature(host, taef2=TAEF2):
+    """For the stock loaders of a model and a VAE, and for Load Checkpoint."""
+    (checkpoints := host.base / "models" / "checkpoints").mkdir(exist_ok=True)
+    save_file({"texts": embed_head_counts(range(6)).contiguous()}, checkpoints / NAME)
     (folder := host.base / "models" / "vae_approx").mkdir(exist_ok=True)
-    for file in TAEF2.glob("taef2_*.pth"):
+    for file in taef2.glob("taef2_*.pth"):
         (folder / file.name).symlink_to(file)
-    with tempfile.TemporaryDirectory() as scratch:
-        save_file(in_makers_layout(load_file(BASE_WEIGHTS)), file := Path(scratch, "mini-photo.safetensors"))
-        return host.install("diffusion_models", file)
+    save_file(in_makers_layout(load_file(BASE_WEIGHTS)), host.base / "models" / "diffusion_models" / NAME)
+    return NAME
 
 
 def photo_models(host, graph):
     """The model, vae and clip wires. The stock loaders read the first two."""
-    unet = graph.add("UNETLoader", unet_name=_install(host), weight_dtype="default").out()
+    unet = graph.add("UNETLoader", unet_name=install_miniature(host), weight_dtype="default").out()
     made = graph.add("StandInMiniPhoto", model=unet, texts=host.send(graph, embed_head_counts(range(6))))
     return {"model": made.out(0), "vae": graph.add("VAELoader", vae_name="taef2").out(), "clip": made.out(1)}
 

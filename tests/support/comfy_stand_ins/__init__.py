@@ -14,7 +14,10 @@ import comfy.sd
 import folder_paths
 import torch
 from comfy.taesd.taesd import TAESD
+from safetensors.torch import load_file
 from server import PromptServer
+
+import nodes
 
 NODE_CLASS_MAPPINGS = {}
 
@@ -160,6 +163,17 @@ def mini_photo(model, texts):
     model = model.clone()
     model.set_model_unet_function_wrapper(without_padding)
     return model, SimpleNamespace(tokenize=str, encode_from_tokens_scheduled=encode)
+
+
+def load_checkpoint(loader, ckpt_name, stock=nodes.CheckpointLoaderSimple.load_checkpoint):
+    """Let Load Checkpoint load the photoreal miniature, whose "checkpoint" holds only its text tokens."""
+    if ckpt_name != "mini-photo.safetensors":
+        return stock(loader, ckpt_name)
+    (model,), (decoder,) = nodes.UNETLoader().load_unet(ckpt_name, "default"), nodes.VAELoader().load_vae("taef2")
+    return *mini_photo(model, load_file(folder_paths.get_full_path("checkpoints", ckpt_name))["texts"]), decoder
+
+
+nodes.CheckpointLoaderSimple.load_checkpoint = load_checkpoint
 
 
 @node(("VAE",))
