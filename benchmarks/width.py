@@ -42,7 +42,8 @@ COMMANDS = {
     "evaluate compare": "evaluate compare scores{n} scores{n} --names a b --output comparison{n}",
     "prompts train": "prompts train --seed {n} --output prompts{n}.jsonl",
     "critic label": "critic label mini-narrative --prompts cast/{n}.jsonl --judge.model mini --output labels{n}",
-    "critic train": "critic train labels{n}/train.jsonl --base vlm --size 56 --precision float32 --output critic{n}",
+    "critic train": "critic train labels{n}/train.jsonl --base vlm --size 56 --precision float32 --face-pack none "
+    "--output critic{n}",
     "critic test": "critic test labels{n}/test.jsonl --critic critic{n} --face-pack none --quality none",
 }
 SHORT = "--evaluation.validation-pictures 24 --evaluation.test-pictures 24"
