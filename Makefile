@@ -10,7 +10,7 @@ practice: .venv/.assets
 	$(BIN)/python scripts/practice.py $(OPTIONS)
 
 test: lint .venv/.assets
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 # Remakes the photoreal miniature. The two packages come without their dependencies, which it does not use.
 mini-photo: .venv/.installed

@@ -21,7 +21,11 @@ def _cache_of_its_own(_no_cache_at_home, monkeypatch):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """With several workers, one takes all that needs the ComfyUI server, and no file is split, so fixtures run once."""
+    """With several workers, one takes all that needs the ComfyUI server, and no file is split, so fixtures run once.
+
+    The longest files go first, so that the workers end together.
+    """
+    items.sort(key=lambda item: item.path.stem not in ("test_mini", "test_ranks", "test_manual", "test_pretend_gpu"))
     for item in items:
         needs_host = item.get_closest_marker("comfy") or item.get_closest_marker("browser")
         item.add_marker(pytest.mark.xdist_group("comfy" if needs_host else item.path.stem))

@@ -175,6 +175,7 @@ def test_a_stopped_training_resumes_to_the_same_weights_and_only_with_its_settin
     assert [path.name for path in tmp_path.iterdir()] == ["critic"]
 
 
+@pytest.mark.slow
 def test_two_ranks_learn_what_one_does(comparing, tmp_path):
     arguments = [comparing.labels, "--output", tmp_path / "two", "--base", comparing.base, "--gpus", "2"]
     arguments += ["--rank", "4", "--learning-rate", "1e-3", "--pairs-per-step", "2", "--precision", "float32"]

@@ -138,7 +138,7 @@ def test_a_function_cannot_spoil_the_images_or_the_faces(tmp_path):
         ("mine", "absent.py:b", "fast", "no file"),
         ("mine", "absent.inner:b", "fast", "no module"),
         ("mine", "json.tool:absent", "fast", "no function absent"),
-        ("mine", "a.py:b", "adpo", "cannot use a reward of your own"),
+        ("mine", "a.py:b", "adpo", "not by a reward of your own"),
     ],
 )
 def test_bad_settings_are_named(tmp_path, name, function, recipe, cause):

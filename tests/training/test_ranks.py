@@ -121,6 +121,7 @@ def test_a_run_killed_during_a_save_and_at_random_moments_equals_an_unbroken_one
     assert not any(tmp_path.rglob(".*.partial"))
 
 
+@pytest.mark.slow
 def test_a_nan_on_one_rank_skips_that_update_on_all(tmp_path):
     with two_bare_ranks(tmp_path, "nan") as ranks:
         for rank in ranks:
@@ -138,6 +139,7 @@ def test_when_one_rank_fails_all_exit_with_its_cause(tmp_path):
     assert saved_epochs(tmp_path) == [2]
 
 
+@pytest.mark.slow
 def test_when_one_rank_hangs_the_other_saves_and_gives_up(tmp_path):
     with two_bare_ranks(tmp_path, "hang", "--timeout-minutes 0.25") as (waiting, _):
         assert "--timeout-minutes" in finish(waiting, 1)

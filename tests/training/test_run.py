@@ -14,6 +14,7 @@ from disco_core.errors import DiscoError
 from disco_core.files import remove
 from disco_core.lora import Factors, read_lora, save_lora
 from disco_core.metrics import METRIC_TITLES, UNIQUE
+from training.common.intervals import Estimate
 from training.config.schema import Config
 from training.evaluate.compare import compare
 from training.evaluate.options import CompareOptions
@@ -25,6 +26,7 @@ from training.mini.scorers import MiniQuality, find_faces
 from training.run import main
 from training.tasks import make_task
 from training.trainer.loop import Trainer
+from training.trainer.validation import Outcome
 
 
 def interrupted(folder, extra="", after=2):
@@ -222,9 +224,13 @@ def test_an_unreadable_checkpoint_is_named_and_kept(stopped, name, content, caus
     assert saved_epochs(stopped) == [2]
 
 
+def outcome_of(metrics):
+    return Outcome({name: Estimate(value, None, None) for name, value in metrics.items()}, [])
+
+
 def test_checkpoints_rotate_and_the_best_is_the_result(tmp_path, monkeypatch):
     merits = iter([0, 1, 90, 2, 3, 4])
-    scripted = lambda held_out: ({**dict.fromkeys(METRIC_TITLES, next(merits))}, [])  # noqa: E731
+    scripted = lambda held_out: outcome_of(dict.fromkeys(METRIC_TITLES, next(merits)))  # noqa: E731
     monkeypatch.setattr("training.trainer.validation.Validator.validate", scripted)
     monkeypatch.setattr("training.output.report.Report.write", lambda *arguments: None)
     run(tmp_path, "--epochs 5 --evaluation.every 1 --checkpoints.minutes 0")
@@ -242,7 +248,7 @@ def run_validated_as(folder, monkeypatch, *validations):
     metrics = (
         dict.fromkeys(METRIC_TITLES, 90) | {UNIQUE: unique, "with_damage": damaged} for unique, damaged in validations
     )
-    monkeypatch.setattr("training.trainer.validation.Validator.validate", lambda validator: (next(metrics), []))
+    monkeypatch.setattr("training.trainer.validation.Validator.validate", lambda validator: outcome_of(next(metrics)))
     monkeypatch.setattr("training.output.report.Report.write", lambda *arguments: None)
     often = "--evaluation.every 1 --evaluation.validation-pictures 100 --sampling.groups 1"
     return json.loads((run(folder, f"--epochs {len(validations) - 1} {often}") / "summary.json").read_text())

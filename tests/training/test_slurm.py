@@ -21,6 +21,7 @@ SLURM = {
 }
 
 
+@pytest.mark.slow
 def test_near_its_time_limit_the_job_saves_stops_its_server_and_requeues(tmp_path):
     for name, body in SLURM.items():
         (tmp_path / name).write_text(f"#!/bin/bash\n{body}\n")
