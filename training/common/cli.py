@@ -1,5 +1,7 @@
 """What every command does with its options, and with an error that the user can fix."""
 
+import atexit
+import gc
 import io
 import json
 import sys
@@ -65,9 +67,19 @@ def plain_errors() -> Iterator[None]:
     """Exit with status 1 and the message alone. Any other exception is a bug, and keeps its traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, output to a file or pipe has a narrow encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    _collect_garbage_lightly()
     try:
         yield
     except DiscoError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+
+
+def _collect_garbage_lightly() -> None:
+    """Make full collections rare, and skip the last one. Young cycles are freed as promptly as before.
+
+    torch and diffusers bring a million objects that never die, and walking them took a third of a short command.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
