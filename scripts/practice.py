@@ -31,7 +31,7 @@ def main(options: Options) -> None:
     (saved := host.base / "user" / "default" / "workflows").mkdir(parents=True, exist_ok=True)
     shutil.copy(PLAIN_WORKFLOW, saved / "Three people.json")
     print(
-        f"Open {host.url}, press W, choose Three people, and press W again. Ctrl-C stops ComfyUI and deletes its files.",
+        f"Open {host.url}, press W, choose Three people, and press W again. Ctrl-C stops it and deletes its files.",
         flush=True,
     )
     with suppress(KeyboardInterrupt):
