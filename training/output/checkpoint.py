@@ -76,3 +76,9 @@ def load_checkpoint(path: Path, with_tensors: bool = True) -> Snapshot:
         return Snapshot(state["history"], tensors, {Source(name): each for name, each in state["digests"].items()})
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise DiscoError(f"{path} is damaged ({error}). Move it away to go on from the one before.") from error
+
+
+def latest_record(folder: RunFolder) -> Snapshot | None:
+    """Return the latest checkpoint's history and digests, without its tensors. A run that never saved has none."""
+    epochs = folder.saved_epochs()
+    return load_checkpoint(folder.checkpoint(epochs[-1]), with_tensors=False) if epochs else None

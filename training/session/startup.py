@@ -26,7 +26,7 @@ from training.families import FAMILIES
 from training.memory.estimate import Estimator
 from training.memory.fit import claim_budget
 from training.memory.footprint import Footprint
-from training.output.checkpoint import Source, load_checkpoint
+from training.output.checkpoint import Source, latest_record
 from training.output.folder import RunFolder
 from training.policies import ModelSkeleton
 from training.policies.adapter import Adapter
@@ -177,8 +177,7 @@ def _read_prompts(path: Path) -> list[Prompt]:
 
 
 def _saved_digests(config: Config) -> dict[str, str]:
-    epochs = (folder := RunFolder(config)).saved_epochs()
-    return load_checkpoint(folder.checkpoint(epochs[-1]), with_tensors=False).digests if epochs else {}
+    return saved.digests if (saved := latest_record(RunFolder(config))) else {}
 
 
 def _begun_on_built_in_references(plan: Plan) -> dict[str, str]:

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from training.common import batched
 from training.common.randomness import Stream, numpy_generator
-from training.config.schema import Config
-from training.output.checkpoint import Row, load_checkpoint
+from training.output.checkpoint import latest_record
 from training.output.folder import RunFolder
 from training.policies.rollout import generate_images
 from training.prompts import Prompt
@@ -38,8 +37,8 @@ class Probe(NamedTuple):
 def probe(sampler: Sampler, scorer: SceneScorer, learner: Learner, prompts: Sequence[Prompt]) -> Probe:
     """A resumed run keeps the scales that it began with, and gets no groups."""
     config, mine = sampler.config, []
-    if first := saved_first_row(config):
-        return Probe([], {name: value for name, value in first.items() if name.startswith("spread/")})
+    if saved := latest_record(RunFolder(config)):
+        return Probe([], {name: value for name, value in saved.history[0].items() if name.startswith("spread/")})
     generate = partial(generate_images, sampler.policy, size=config.sampling.size, steps=config.sampling.steps)
     for index in learner.ranks.share(range(PROMPTS)):
         rng = numpy_generator(config.seed, Stream.PAIRS, 0, index)
@@ -48,8 +47,3 @@ def probe(sampler: Sampler, scorer: SceneScorer, learner: Learner, prompts: Sequ
         mine.append((index, ScoredGroup(prompt, images, scorer(images, prompt).rewards[:, scorer.columns])))
     groups = [group for _, group in sorted(learner.ranks.gather(mine), key=lambda each: each[0])]
     return Probe(groups, spreads(readable(np.stack([group.scores for group in groups])), config.adpo))
-
-
-def saved_first_row(config: Config) -> Row | None:
-    epochs = (folder := RunFolder(config)).saved_epochs()
-    return load_checkpoint(folder.checkpoint(epochs[-1]), with_tensors=False).history[0] if epochs else None
