@@ -74,8 +74,11 @@ def _describe(faces: Faces, seen: Recognition) -> str:
                 f"That face is even nearer to reference {other + 1}." for other in seen.mistaken[index].nonzero()[0]
             ]
     for pair in np.argwhere(np.triu(seen.alike | seen.twins)):
-        twins = numbered(sorted(seen.matches[index].face for index in pair))
-        lines.append(f"{twins.capitalize()} look alike, though their references do not.")
+        both = numbered(sorted(seen.matches[index].face for index in pair)).capitalize()
+        if seen.twins[tuple(pair)]:
+            lines.append(f"{both} are the same person, though their references are not.")
+        else:
+            lines.append(f"{both} look alike, though their references do not.")
     return "\n".join(lines)
 
 

@@ -32,6 +32,6 @@ def test_identity_match_tells_who_is_who_and_who_is_not_there(host):
     ]
     assert found["all_found"] == found["passed"] == [True, False, False, False]
     assert found["identity"][0] > 0.6 > found["identity"][1] > 0.2 > found["identity"][3]
-    assert "Faces 1 and 2 look alike" in found["report"][0]
+    assert "Faces 1 and 2 are the same person, though their references are not." in found["report"][0]
     assert found["similarity"] == pytest.approx([1, 0.5, 0, 0.5], abs=0.2)
     assert "Reference 1 is face 3" in found["report"][0] and "Reference 2 is not found" in found["report"][0]

@@ -3,6 +3,7 @@ import math
 import shutil
 import zlib
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -54,6 +55,15 @@ def test_unseen_characters_stay_different_people_and_nothing_else_falls(tmp_path
     command.main(f"mini-narrative --recipe {recipe} --output {tmp_path} --seed 2".split())
     before, after = map(json.loads((tmp_path / "summary.json").read_text()).get, ("before", "after"))
     assert after["distinct_characters"] >= least and all(after[name] > before[name] for name in before)
+
+
+def test_evaluation_analyses_each_scene_once(tmp_path, monkeypatch):
+    validator = parts_of(ADPO, tmp_path).validator
+    recogniser = validator.scorer.recogniser
+    validator.test()  # from now on, the references' faces are known
+    monkeypatch.setattr(recogniser, "analyse", analyse := Mock(wraps=recogniser.analyse))
+    validator.test()
+    assert sum(len(call.args[0]) for call in analyse.call_args_list) == validator.config.test_pictures
 
 
 def test_the_run_says_how_many_pairs_survive(finished):

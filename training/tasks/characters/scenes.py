@@ -74,11 +74,13 @@ class Panel:
         return ", ".join(filter(None, [rater, identity, quality]))
 
     def __call__(self, scenes: Sequence[Scene]) -> np.ndarray:
+        return self.score(scenes, self.recogniser(scenes))
+
+    def score(self, scenes: Sequence[Scene], recognitions: Sequence[Recognition | None]) -> np.ndarray:
         reviews = [self.rater and self.rater.review("prompt_following", scene) for scene in scenes]
         following = [review.score if review else np.nan for review in reviews]
         identity = [
-            np.nan if not each else each.score if self.distinguishability else each.likeness
-            for each in self.recogniser(scenes)
+            np.nan if not each else each.score if self.distinguishability else each.likeness for each in recognitions
         ]
         pictures, prompts = [scene.picture for scene in scenes], [scene.prompt for scene in scenes]
         quality = self.quality(pictures, prompts) if self.quality else np.full(len(scenes), np.nan)
@@ -92,7 +94,6 @@ class SceneScorer:
     aspects: AspectScorer
     recogniser: Recogniser
     needed: Sequence[Aspect]
-    has_critic: bool
 
     @property
     def columns(self) -> list[int]:
@@ -104,10 +105,12 @@ class SceneScorer:
     def measure(self, images: Tensor, prompts: Sequence[Prompt]) -> list[Measured]:
         """The face models measure too, so that a critic does not mark its own work."""
         scenes, measurements = _scenes(images, prompts), []
-        for scores, seen in zip(self.aspects(scenes).tolist(), self.recogniser(scenes), strict=True):
+        recognitions, panel = self.recogniser(scenes), self.aspects if isinstance(self.aspects, Panel) else None
+        rows = panel.score(scenes, recognitions) if panel else self.aspects(scenes)
+        for scores, seen in zip(rows.tolist(), recognitions, strict=True):
             figures: Measured = dict(zip(ASPECTS, scores, strict=True))
             if seen:
-                figures |= {FACE_IDENTITY: seen.score} if self.has_critic else {}
+                figures |= {} if panel else {FACE_IDENTITY: seen.score}
                 figures |= {LIKENESS: seen.likeness}
                 figures |= {DISTINCT: seen.distinct, PASSED: seen.passed} if len(seen.matches) > 1 else {}
             measurements.append({name: figure for name, figure in figures.items() if math.isfinite(figure)})

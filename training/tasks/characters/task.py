@@ -66,7 +66,7 @@ class CharacterTask(Task):
         recogniser = Recogniser(loaded[FaceSpec])
         panel = Panel(loaded.get(JudgeSpec), recogniser, loaded.get(QualitySpec), adpo.distinguishability)
         aspects = loaded.get(CriticSpec, panel)
-        self.scorer = scorer = SceneScorer(aspects, recogniser, adpo.aspects, bool(adpo.critic))
+        self.scorer = scorer = SceneScorer(aspects, recogniser, adpo.aspects)
         return Scorers(scorer, scorer, {Source.SCORER: aspects.id}, {"scorer": aspects.id})
 
     def checkpoint_score(self, metrics: Mapping[str, float], first: Row) -> float:
