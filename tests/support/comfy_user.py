@@ -1,6 +1,7 @@
 """What a user does in ComfyUI with the mouse, for the tests and for the manual's screenshots."""
 
 import json
+import time
 from pathlib import Path
 
 from .comfy import PACK_NAME, Graph
@@ -16,6 +17,16 @@ _ON_SCREEN = """([type, side, name]) => {
         : side === "input" ? node.getInputPos(node.findInputSlot(name)) : node.getOutputPos(node.findOutputSlot(name));
     return app.canvasPosToClientPos(place);
 }"""
+
+
+def double_click(page, x, y):
+    """Stamp the clicks 0.1 s apart. Playwright's own can share a time, and ComfyUI takes those for single clicks."""
+    page.mouse.move(x, y)
+    browser, now = page.context.new_cdp_session(page), time.time()
+    for count, at in enumerate([now - 0.1, now], 1):
+        for type in ("mousePressed", "mouseReleased"):
+            event = {"type": type, "x": x, "y": y, "button": "left", "clickCount": count, "timestamp": at}
+            browser.send("Input.dispatchMouseEvent", event)
 
 
 def show_templates(ui, category=PACK_NAME):
@@ -63,7 +74,7 @@ def walk_through(ui):
     ui.command("Comfy.RefreshNodeDefinitions")
     page.evaluate("json => app.loadGraphData(JSON.parse(json), true, true, 'Three people')", PLAIN_WORKFLOW.read_text())
 
-    page.mouse.dblclick(530, 335)
+    double_click(page, 530, 335)
     page.get_by_role("combobox").last.fill("distinct people")
     page.get_by_role("option").filter(has_text="DisCo Distinct People").first.wait_for()
     page.keyboard.press("Enter")
