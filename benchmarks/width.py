@@ -5,6 +5,7 @@ and the other models are tiny stand-ins. It needs Linux, and the files that `mak
 """
 
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,9 @@ from support.comfy import Graph, Host
 from support.comfy_workflows import stand_in_inputs
 from support.critic import tiny_vlm
 from support.faces import group_picture
+from support.quality import build_hpsv2
+
+from training.serve.client import RemoteScorer
 
 SIZES = (4, 40)  # images, or the like
 # {n} is the size. Each command may read what those above it wrote.
@@ -39,8 +43,12 @@ COMMANDS = {
     "evaluate score, cartoons": "evaluate score images{n} --output scores{n}",
     "evaluate score, photos": "evaluate score photos{n} --people 4 --face-pack {pack} --output photo-scores{n}",
     "curate, photos": "curate photos{n} --people 4 --face-pack {pack} --cache {n}.db --bank {n}.bank --output kept{n}",
+    "bank show": "curate.bank show {n}.bank --thumbnails held{n}",
+    "bank match": "curate.bank match {n}.bank photos{n}/1.png --face-pack {pack}",
+    "bank erase": "curate.bank erase {n}.bank --yes",
     "evaluate compare": "evaluate compare scores{n} scores{n} --names a b --output comparison{n}",
     "prompts train": "prompts train --seed {n} --output prompts{n}.jsonl",
+    "prompts narrative": "prompts narrative --references people --count {n}00 --output story{n}.jsonl",
     "critic label": "critic label mini-narrative --prompts cast/{n}.jsonl --judge.model mini --output labels{n}",
     "critic train": "critic train labels{n}/train.jsonl --base vlm --size 56 --precision float32 --face-pack none "
     "--output critic{n}",
@@ -64,7 +72,8 @@ def main(settings: Settings) -> None:
     with tempfile.TemporaryDirectory(prefix="disco-width-") as scratch:
         for count in SIZES:
             images, folder = photos(count, settings.seed), Path(scratch)
-            for name, seconds, megabytes in [*time_nodes(images, folder), *time_commands(images, folder)]:
+            times = [*time_nodes(images, folder), *time_commands(images, folder), time_server(images, folder)]
+            for name, seconds, megabytes in times:
                 rows.setdefault(name, {"name": name}).update({f"seconds_{count}": seconds, f"MB_{count}": megabytes})
     print_table(list(rows.values()))
     print_json({"seed": settings.seed, "rows": list(rows.values())})
@@ -142,11 +151,26 @@ def time_commands(images: torch.Tensor, folder: Path) -> Iterator[tuple[str, flo
         Image.fromarray(image.numpy()).save(folder / f"photos{len(images)}" / f"{index}.png", compress_level=1)
     if not (folder / "cast").exists():
         _run("mini.cast cast", folder)
+        for kind, cast in [("man", "train"), ("woman", "test")]:  # each leaves out one cast
+            shutil.copytree(folder / "cast", folder / "people" / kind, ignore=shutil.ignore_patterns(f"{cast}*"))
         tiny_vlm(folder / "vlm")
     scenes = (folder / "cast" / "train.jsonl").read_bytes().splitlines(keepends=True)
     (folder / "cast" / f"{len(images)}.jsonl").write_bytes(b"".join(scenes[: len(images)]))
     for name, command in COMMANDS.items():
         yield name, *_run(command.format(n=len(images), short=SHORT, pack=FACE_PACK), folder)
+
+
+def time_server(images: torch.Tensor, folder: Path) -> tuple[str, float, int]:
+    """Time a reward server from the start of its process until a client has every score."""
+    options = ["--model", "hpsv2.1", "--folder", str(build_hpsv2(folder / "hps")), "--port", "0"]
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-m", "training.serve", *options], stdout=subprocess.PIPE) as server:
+        try:
+            url = next(iter(server.stdout or [])).decode().split()[-1]
+            RemoteScorer([url], "hpsv2.1")(list(images), ["Four friends"] * len(images))
+            return "serve", time.perf_counter() - start, _peak_megabytes(Path("/proc", str(server.pid)))
+        finally:
+            server.terminate()
 
 
 def _run(command: str, folder: Path) -> tuple[float, int]:
