@@ -58,6 +58,10 @@ def test_the_score_falls_with_blending_long_before_likeness_does():
     assert [blend(share).distinct + blend(share).passed for share in (0, 0.1, 0.2, 0.3, 0.5)] == [2, 2, 1, 0, 0]
 
 
+def test_a_blend_scores_low_even_where_the_other_character_is_missing():
+    assert seen(ANA + 0.8 * BEN).distinguishability[0] == pytest.approx(0.2)
+
+
 def test_only_everyone_whole_and_as_themselves_is_distinct():
     assert seen(BEN, STRANGER, ANA).distinct
     faulty = [seen(ANA, ANA), seen(ANA), seen(), seen(ANA, STRANGER), seen(ANA, BEN, damaged=[1])]
@@ -79,7 +83,7 @@ def test_a_face_that_is_nearer_the_other_reference_is_not_recognised():
 
 def test_faces_need_not_differ_where_their_references_do_not():
     sister = 0.45 * ANA + 0.89 * BEN
-    assert seen(ANA, sister, cast=(ANA, sister)).distinct and not seen(ANA, ANA, cast=(ANA, sister)).distinct
+    assert seen(ANA, sister, cast=(ANA, sister)).passed and not seen(ANA, ANA, cast=(ANA, sister)).distinct
     assert [seen(*cast, cast=cast).score for cast in [(ANA, sister), (ANA, ANA)]] == pytest.approx([1, 1])
 
 

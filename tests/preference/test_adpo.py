@@ -98,9 +98,11 @@ def test_every_pair_is_used_before_any_is_used_again(tmp_path):
 
 
 def test_every_prompt_gets_candidates_before_any_gets_more():
-    trainer = parts_of(ADPO).trainer
-    prompts = trainer.source.prompts
-    assert Counter(trainer.source.prompt(index) for index in range(len(prompts))) == Counter(prompts)
+    source, asked = parts_of(ADPO).trainer.source, []
+    for turn in range(len(source.prompts)):
+        source.round, group = divmod(turn, source.config.adpo.prompts)
+        asked.append(source.prompt(group))
+    assert Counter(asked) == Counter(source.prompts)
 
 
 def test_two_runs_that_start_on_one_empty_folder_do_not_mix_their_candidates(tmp_path):

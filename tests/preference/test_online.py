@@ -58,6 +58,7 @@ def test_a_run_reports_the_aspects_with_intervals_and_shows_what_it_rewards(tmp_
     run(tmp_path, options)
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert list(summary["after"]) == [*ASPECTS[1:], "likeness", "distinct_characters", "passed"]
+    assert summary["after"]["identity_consistency"] < summary["after"]["likeness"]  # blends cost
     assert all(low <= summary["after"][name] <= high for name, (low, high) in summary["intervals"]["after"].items())
     assert rows(tmp_path)[-1]["gradient_norm"] > 0 < rows(tmp_path)[-1]["reward/identity_consistency"]
     examples = json.loads((tmp_path / "samples" / "examples" / "pictures.json").read_text())
