@@ -29,7 +29,7 @@ def download(url: str, target: Path, sha256: str | None = None, progress: Progre
             digest = _stream(url, partial, target.name, progress)
             if sha256 and digest != sha256.lower():
                 raise DiscoError(f"The download from {url} was discarded: its SHA-256 is {digest}, not {sha256}.")
-    except (OSError, HTTPException) as error:
+    except (OSError, HTTPException, ValueError) as error:  # the last is for an address with no scheme
         raise DiscoError(f"Cannot download {url}: {error}") from error
 
 

@@ -8,14 +8,15 @@ from ..disco_core.aspects import ASPECTS, Aspect, Review, Scene
 from ..disco_core.critic import load_critic
 from ..disco_core.critic.folder import CARD, WEIGHTS
 from ..disco_core.errors import DiscoError
+from ..disco_core.files import is_shut
 from ..disco_core.images import to_rgb8
 from . import sockets
-from .hosting import HostedModel, in_steps, model_roots
+from .hosting import GIB, HostedModel, in_steps, model_roots
 
 CRITIC = io.Custom("DISCO_CRITIC")
 FOLDER = "disco_critics"
 PICTURES_PER_STEP = 4  # between progress updates and chances to cancel
-WORKING_BYTES = 2 * 2**30
+WORKING_BYTES = 2 * GIB
 
 
 class CriticModel:
@@ -145,6 +146,7 @@ def _critics() -> dict[str, Path]:
     """By name, from ComfyUI's own folder and those of extra_model_paths.yaml. The first of a name wins."""
     critics: dict[str, Path] = {}
     for root in model_roots(FOLDER):
-        for card in sorted(root.glob(f"[!.]*/{CARD}")):
-            critics.setdefault(card.parent.name, card.parent)
+        for folder in sorted(root.glob("[!.]*")):
+            if not is_shut(folder) and (folder / CARD).is_file():
+                critics.setdefault(folder.name, folder)
     return critics

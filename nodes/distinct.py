@@ -33,6 +33,7 @@ class DisCoDistinctPeople(io.ComfyNode):
             category=sockets.CATEGORY,
             description="Put it on the model wire, and any sampler gives the right number of different, whole people.",
             search_aliases=["same face", "fix clones", "different faces", "group photo", "model patch"],
+            not_idempotent=True,  # or ComfyUI would reuse the model of a like node, which reports to that one's panel
             inputs=[
                 io.Model.Input("model", tooltip="From your loader or last LoRA."),
                 io.Vae.Input("vae", tooltip="The model's VAE, to look at what the sampler draws."),

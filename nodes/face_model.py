@@ -78,7 +78,10 @@ class DisCoFaceModelLoader(io.ComfyNode):
                     tooltip="auto takes ComfyUI's GPU if it is a CUDA one. cuda raises rather than fall back.",
                 ),
             ],
-            outputs=[sockets.FACE_MODEL.Output("face_model", tooltip="For Detect Faces."), sockets.report_output()],
+            outputs=[
+                sockets.FACE_MODEL.Output("face_model", tooltip="For any node that has a face_model input."),
+                sockets.report_output(),
+            ],
         )
 
     @classmethod

@@ -52,15 +52,21 @@ def device_for(needed_bytes: float) -> tuple[torch.device, str]:
 def notify(text: str) -> None:
     """Warn in the log and on the page."""
     logging.getLogger(__name__).warning(text)
-    PromptServer.instance.send_sync("disco.notice", {"text": text}, PromptServer.instance.client_id)
+    send("disco.notice", text=text)
+
+
+def send(event: str, **message: object) -> None:
+    """Tell the client that queued this job. If it gave no id, every client is told, so the message says whose it is."""
+    server = PromptServer.instance
+    server.send_sync(event, {**message, "client": server.client_id}, server.client_id)
 
 
 def model_roots(name: str) -> list[Path]:
-    """Return the folders to search. The first takes downloads: ComfyUI's own, unless another has `is_default`."""
-    registered, _ = folder_paths.folder_names_and_paths.get(name, ([], None))
-    others = [folder for folder in map(Path, registered) if not is_shut(folder)]
-    default = others[:1] if name in _names_with_default() else []
-    return list(dict.fromkeys([*default, Path(folder_paths.models_dir, name), *others]))
+    """Return the readable folders to search. The first takes downloads: ComfyUI's, unless another has `is_default`."""
+    registered = list(map(Path, folder_paths.folder_names_and_paths.get(name, [[]])[0]))
+    default = registered[:1] if name in _names_with_default() else []
+    folders = dict.fromkeys([*default, Path(folder_paths.models_dir, name), *registered])
+    return [folder for folder in folders if not is_shut(folder)]
 
 
 @cache

@@ -16,7 +16,6 @@ import folder_paths
 import numpy as np
 from comfy_execution.utils import get_executing_context
 from PIL import Image
-from server import PromptServer
 from torch import Tensor
 
 from ..disco_core.files import atomic
@@ -24,6 +23,7 @@ from ..disco_core.images import to_rgb8
 from ..disco_core.picking.drawing import colours_of, remarks_of
 from ..disco_core.verdict import Outcome, Verdict
 from ..disco_core.wording import figure
+from .hosting import send
 from .sockets import FaceBatch
 
 MOST_PAGES = 64
@@ -66,15 +66,13 @@ def panel(pages: Iterable[Page], first: int = 0) -> dict[str, list[str]]:
 
 def show_status(node: str, text: str) -> None:
     """Say in a node's panel what it is doing."""
-    server = PromptServer.instance
-    server.send_sync("disco.status", {"node": node, "text": text}, server.client_id)
+    send("disco.status", node=node, text=text)
 
 
 def show_now(node: str, ui: dict[str, list[str]]) -> None:
-    """Fill the panel of a node whose work is done while another runs."""
-    server, context = PromptServer.instance, get_executing_context()
-    message = {"node": node, "display_node": node, "output": ui, "prompt_id": context and context.prompt_id}
-    server.send_sync("executed", message, server.client_id)
+    """Fill the panel of a node whose work is done while a sampler runs."""
+    context = get_executing_context()
+    send("disco.sampled", node=node, sampler=context and context.node_id, output=ui)
 
 
 def images_of(batches: Sequence[FaceBatch]) -> list[Tensor]:

@@ -4,6 +4,7 @@ import torch
 from comfy_api.latest import io
 
 from ..disco_core.errors import DiscoError
+from ..disco_core.files import is_shut
 from ..disco_core.quality import MODELS, load_quality
 from . import sockets
 from .hosting import GIB, HostedModel, in_steps, model_roots
@@ -99,5 +100,7 @@ class DisCoHPSScore(io.ComfyNode):
 
 def _folder(name: str) -> Path:
     """Return the first folder that has the weights, or else the one that takes downloads."""
-    folders = [root / name for root in model_roots("hps")]
+    folders = [root / name for root in model_roots("hps") if not is_shut(root / name)]
+    if not folders:
+        raise DiscoError(f"This user cannot read ComfyUI's folder models/hps/{name}. Give it permission.")
     return next((folder for folder in folders if (folder / MODELS[name].weights).is_file()), folders[0])

@@ -14,6 +14,8 @@ logger = logging.getLogger(__name__)
 FOLDER = Path(__file__).parents[1] / "workflows"
 LEADERS = [f"Distinct people ({model})" for model in ("Z-Image Turbo", "Krea 2", "FLUX.2 klein", "FLUX.1")]
 
+_LISTS = ("/workflow_templates", "/api/workflow_templates")
+
 
 def install(app: web.Application) -> None:
     app.middlewares.append(_in_order)
@@ -31,7 +33,7 @@ def install(app: web.Application) -> None:
 async def _in_order(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Sort this pack's templates, which ComfyUI lists in whatever order the disk holds them."""
     response = await handler(request)
-    if request.path.endswith("/workflow_templates") and isinstance(response, web.Response) and response.status == 200:
+    if request.path in _LISTS and isinstance(response, web.Response) and response.status == 200:
         packs = json.loads(response.text or "{}")
         packs.get(FOLDER.parent.name, []).sort(key=lambda name: ([*LEADERS, name].index(name), name))
         response.text = json.dumps(packs)

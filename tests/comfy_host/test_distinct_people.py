@@ -95,6 +95,16 @@ def test_the_effort_is_bounded_and_a_failure_is_the_first_try_and_says_so(host, 
     assert rig.page["outcome"] == "failed" and "Raise max_effort" in rig.page["verdict"]
 
 
+def test_a_copy_of_a_cached_node_reports_to_its_own_panel(host):
+    rig = Rig(host, torch.zeros(1, 32, 256, 3))
+    host.run(rig.graph | {"98": {"class_type": "StandInDiscard", "inputs": {"value": rig.model}}})
+    rig.graph["99"] = rig.graph.pop(rig.model[0])
+    latent = rig.sampler(["99", 0], steps=1)
+    _, events = host.watch(lambda: host.values(rig.graph, latent=latent))
+    (told,) = (event["data"] for event in events if event["type"] == "disco.sampled")
+    assert (told["node"], told["sampler"], told["client"]) == ("99", latent[0], None)
+
+
 def test_a_wrong_count_takes_a_new_seed(host):
     rig = Rig(host, ALONE, CURED)
     assert changed_halves(*rig.run()) == [True, True] and "took a new seed" in rig.page["verdict"]

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support.assets import ROOT
+from support.assets import ROOT, UNREADABLE
 from support.comfy import PACK_NAME, ComfyError, Graph, bare_host, shared_host
 from support.critic import tiny_critic
 
@@ -26,6 +26,20 @@ def test_every_node_loads_on_the_oldest_python_that_comfyui_supports(schemas):
     bare = bare_host()
     assert bare.json("/system_stats")["system"]["python_version"].startswith("3.10.")
     assert bare.json("/object_info").keys() >= schemas.keys()
+
+
+@pytest.mark.parametrize("name", ["disco_critics", "disco_critics/shut"])
+def test_a_link_to_an_unreadable_folder_loses_no_node(name):
+    link = bare_host().base / "models" / name
+    link.parent.mkdir(exist_ok=True)
+    aside = link.rename(link.with_name("aside")) if link.exists() else None
+    link.symlink_to(UNREADABLE)
+    try:
+        assert "shut" not in bare_host().schema("DisCoCriticLoader")["input"]["required"]["critic_name"][1]["options"]
+    finally:
+        link.unlink()
+        if aside:
+            aside.rename(link)
 
 
 def test_a_critic_names_the_transformers_that_it_needs():

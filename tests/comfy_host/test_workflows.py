@@ -77,6 +77,13 @@ def test_every_node_is_in_a_template(host):
     assert {kind for kind in host.json("/object_info") if kind.startswith("DisCo")} <= used
 
 
+def test_the_templates_are_sorted_and_no_other_answer_is_touched(host):
+    for route in ("/workflow_templates", "/api/workflow_templates"):
+        names = host.json(route)[PACK_NAME]
+        assert names[0] == "Distinct people (Z-Image Turbo)" and names[4:] == sorted(names[4:]) and len(names) == 9
+    assert host.json("/userdata/workflow_templates", {}) == "workflow_templates"
+
+
 def test_the_manual_lists_every_workflow():
     manual = (ROOT / "docs" / "comfyui.md").read_text(encoding="utf-8")
     assert [name for name in NAMES if "| " + re.sub(r" \(.*", "", name) + " |" not in manual] == []

@@ -26,6 +26,9 @@ def test_the_hubs_files_come_from_the_mirror_that_hf_endpoint_names(server, tmp_
     monkeypatch.setattr(downloading, "_HUB", f"{server.url}/hub/")
     download(f"{server.url}/hub/maker/model/file", tmp_path / "file")
     assert (tmp_path / "file").read_bytes() == CONTENT
+    monkeypatch.setenv("HF_ENDPOINT", "mirror")
+    with pytest.raises(DiscoError, match="Cannot download mirror/maker"):
+        download(f"{server.url}/hub/maker/model/file", tmp_path / "file")
 
 
 def test_a_python_with_no_certificates_of_its_own_still_trusts_the_usual_ones(server, tmp_path, monkeypatch):
