@@ -117,7 +117,8 @@ def test_the_loss_is_the_stock_language_loss_plus_bradley_terry(finished, tmp_pa
 
 
 def test_a_trained_critic_writes_the_critiques_and_ranks_new_pictures(finished, tmp_path, capsys):
-    result = accuracy(bright_beats_dark(tmp_path, 6, 1), finished.output, output=tmp_path / "result.json")
+    labels = bright_beats_dark(tmp_path, 6, 1)  # none is about identity, so no face pack is looked for
+    result = accuracy(labels, finished.output, output=tmp_path / "result.json", face_pack="absent")
     assert result["accuracy"]["visual_quality"]["critic"]["value"] == 100
     assert [pair["critiques"] for pair in result["pairs"][:2]] == [["lit", "too dark"], ["too dark", "lit"]]
     assert "100.0 (54.1 to 100.0)" in capsys.readouterr().out
@@ -166,9 +167,11 @@ def test_a_stopped_training_resumes_to_the_same_weights_and_only_with_its_settin
     (tmp_path / "critic.unfinished" / "checkpoint-15" / "trainer_state.json").write_text("{")  # killed while saving
     with pytest.raises(DiscoError, match="rank: was 4, now 8"):
         train(replace(options, rank=8))
+    monkeypatch.setattr("training.critic.train.find_detector", lambda *_: FACE_PACK / "scrfd_500m_bnkps.onnx")
+    with pytest.raises(DiscoError, match="face detector: was none"):
+        train(options)
     record = tmp_path / "critic.unfinished" / "training.json"  # as the first release wrote it
-    record.write_text(record.read_text().replace('"detector": null,', ""))
-    monkeypatch.setattr("training.critic.train.find_detector", None)
+    record.write_text(record.read_text().replace('"face detector": "none",', ""))
     train(options)
     assert len(passes) == 35 + 2 * (24 - 10)
     assert_same_weights(options.output, finished.output)
@@ -218,15 +221,17 @@ def test_the_detector_is_part_of_the_critic(comparing, tmp_path):
         check_critic(copy)
 
 
-def test_training_goes_on_without_a_download_but_not_with_a_wrong_pack(comparing, tmp_path, monkeypatch, capsys):
+def test_without_a_network_only_labels_that_need_the_detector_are_refused(finished, comparing, tmp_path, monkeypatch):
     def offline(_):
         raise DownloadFailed("No network.")
 
-    labels = read_labels(comparing.labels)
-    with pytest.raises(DiscoError, match="was not found"):
-        find_detector(str(tmp_path), labels)
     monkeypatch.setattr("training.critic.comparison.find_pack", offline)
-    assert find_detector("opencv", labels) is None and "Warning" in capsys.readouterr().out
+    monkeypatch.setattr("training.critic.comparison.installed_packs", lambda: ["mine"])
+    with pytest.raises(DiscoError, match=r"20 pairs. No network.\n.*--face-pack mine, .*--face-pack none"):
+        train(replace(comparing, output=tmp_path / "critic"))
+    assert not any(tmp_path.iterdir())
+    labels = read_labels(comparing.labels)
+    assert find_detector("none", labels) is find_detector("opencv", labels[1:] + read_labels(finished.labels)) is None
 
 
 def test_nothing_of_the_users_is_overwritten(finished, tmp_path):

@@ -39,7 +39,7 @@ def measure_accuracy(options: AccuracyOptions) -> dict[str, Any]:
     critic_id = check_critic(options.critic)
     labels = _testable(read_labels(options.labels), options.critic)
     reviews: dict[str, Reviews] = {}
-    for name, reviewer, aspects in _reviewers(options):
+    for name, reviewer, aspects in _reviewers(options, {label.aspect for label in labels}):
         reviews[name] = _review(name, reviewer, [label for label in labels if label.aspect in aspects])
         del reviewer  # so that two models are never in memory together
     accuracy = {
@@ -76,9 +76,9 @@ def _testable(labels: list[Label], critic: Path) -> list[Label]:
     return labels
 
 
-def _reviewers(options: AccuracyOptions) -> Iterator[tuple[str, Reviewer, Sequence[Aspect]]]:
+def _reviewers(options: AccuracyOptions, labelled: set[Aspect]) -> Iterator[tuple[str, Reviewer, Sequence[Aspect]]]:
     """The quick ones first, so that a missing model does not waste the critic's long pass."""
-    if options.face_pack != "none":
+    if options.face_pack != "none" and "identity_consistency" in labelled:
         faces = FaceSpec(FaceConfig(options.face_pack, "thorough")).load(options.device)
         yield "ArcFace", partial(by_faces, faces.analyse), ["identity_consistency"]
         del faces

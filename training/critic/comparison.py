@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from disco_core.critic.comparison import CUES, Comparison
 from disco_core.critic.network import Critic
-from disco_core.errors import DownloadFailed
-from disco_core.faces.packs import find_pack
+from disco_core.errors import DiscoError, DownloadFailed
+from disco_core.faces.packs import find_pack, installed_packs
 from training.common.labels import Label
 
 from .loss import scenes_of
@@ -26,7 +26,7 @@ Features = tuple[Tensor, Tensor]  # of a scene's references, and of its faces
 
 
 def find_detector(face_pack: str, labels: Sequence[Label]) -> Path | None:
-    """Return the pack's detector, or None for a critic that compares no faces."""
+    """Return the pack's detector, or None for a critic that compares no faces. Only a detector of use is fetched."""
     if face_pack == "none" or not (pairs := len(_about_identity(labels))):
         return None
     if pairs < LEAST_PAIRS:
@@ -35,8 +35,11 @@ def find_detector(face_pack: str, labels: Sequence[Label]) -> Path | None:
     try:
         return find_pack(face_pack).detector
     except DownloadFailed as error:
-        print(f"Warning: the critic will compare no faces, and may not learn identity. {error}")
-        return None
+        installed = "".join(f"--face-pack {name}, which is installed, or " for name in installed_packs())
+        raise DiscoError(
+            f"The critic needs a face detector to learn identity from {pairs:,} pairs. {error}\n"
+            f"Otherwise pass {installed}--face-pack none, with which a small critic does not learn identity."
+        ) from error
 
 
 def fit_comparison(critic: Critic, labels: Sequence[Label]) -> dict[Label, list[float]]:

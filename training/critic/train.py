@@ -44,8 +44,8 @@ def train(options: TrainOptions, arguments: Sequence[str] = ()) -> None:
     unfinished.check_output()
     labels = read_labels(options.labels)
     seen = fingerprints(path for label in labels for path in (*label.pictures, *label.references))
+    detector = None if unfinished.predates_faces() else find_detector(options.face_pack, labels)
     base = model_folder(options.base, MODEL_FILES)
-    detector = None if unfinished.began_without_faces() else find_detector(options.face_pack, labels)
     card = _card(options, labels, base, compares_faces=bool(detector))
     ranks = int(os.environ["WORLD_SIZE"]) if is_rank else options.gpus
     passes = math.ceil(options.pairs_per_step / ranks)
@@ -67,9 +67,11 @@ def _card(options: TrainOptions, labels: list[Label], base: Path, compares_faces
         raise DiscoError(f"A label has {references} references, and the limit is {MOST_CRITIC_REFERENCES}.")
     conversation = load_conversation(options.base, base, options.size)
     critiques = {text for label in labels for text in label.critiques if text}
-    longest = max((len(conversation.encode(text)) for text in critiques), default=1)
+    longest, text = max(((len(conversation.encode(text)), text) for text in critiques), default=(1, ""))
     if longest > (most := LIMITS["critique_tokens"][1]):
-        raise DiscoError(f"A critique in {options.labels} has {longest:,} tokens, and the limit is {most:,}.")
+        raise DiscoError(
+            f'The critique "{text:.60}…" in {options.labels} has {longest:,} tokens. The limit is {most:,}.'
+        )
     labelled = {label.aspect for label in labels}
     return Card(
         base=base.resolve().name if Path(options.base).is_dir() else options.base,

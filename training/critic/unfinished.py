@@ -34,9 +34,9 @@ class Unfinished:
         if self.output.exists() and (not self.output.is_dir() or any(self.output.iterdir())):
             raise DiscoError(f"{self.output} already exists, and is never overwritten. Choose another --output.")
 
-    def began_without_faces(self) -> bool:
-        """Say whether there are checkpoints of a critic that compares no faces. It then stays so."""
-        return bool((saved := self._guard.check()) and self.last_checkpoint() and not saved.get("detector"))
+    def predates_faces(self) -> bool:
+        """Say whether the checkpoints are the first release's. Their critic compares no faces, and stays so."""
+        return bool((saved := self._guard.check()) and self.last_checkpoint() and "face detector" not in saved)
 
     def describe(
         self,
@@ -52,10 +52,12 @@ class Unfinished:
         self.settings = {name: getattr(options, name) for name in LEARNT_OPTIONS} | {
             "version": VERSION,
             "base": card.base_id,
-            "detector": detector and sampled_id(detector),
+            "face detector": sampled_id(detector) if detector else "none",
             "pairs_per_step": pairs_per_step,
             "labels": f"{len(labels)} pairs ({hashlib.sha256(data.encode()).hexdigest()[:8]})",
         }
+        if self.predates_faces():
+            del self.settings["face detector"]
         if (saved := self._guard.check()) and self.last_checkpoint():
             self._guard.refuse_changes(saved, self.settings)
 
