@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import count
+from itertools import combinations, count
 from unittest import mock
 
 import pytest
@@ -66,6 +66,11 @@ def labels_in(options):
     }
     assert len(reviews) == len({review[:2] for review in reviews})
     return labels
+
+
+def page_data(folder):
+    page = (folder / "review/1.html").read_text("utf-8")
+    return json.loads(page.partition('id="labels-data">')[2].partition("</script>")[0])
 
 
 @pytest.fixture(scope="module")
@@ -288,16 +293,19 @@ def test_corrections_on_the_page_reach_the_labels_which_are_what_the_page_shows(
         page.keyboard.type("n" + "21"[before[0].preferred])  # against the judge, whose reviews are then set aside
         expect(critiques.first).to_have_value("")
         expect(page.locator(".offers").first).to_contain_text("<b>no more</b>")
-        page.keyboard.type("s3.5")
-        page.keyboard.press("Tab")
-        page.keyboard.type("A kite, 2 people.")
+        page.keyboard.type("s3,5")
         page.keyboard.press("Escape")
-        page.keyboard.press("n")
+        page.keyboard.type("s10")  # which is no score, and must not leave a 1
+        page.keyboard.press("Tab")
+        page.keyboard.insert_text("A kite,\0 2 people.")
+        page.keyboard.press("Escape")
+        page.keyboard.down("n")
+        page.keyboard.down("n")  # held
         expect(page.locator("#prompt")).to_contain_text(HOSTILE)
         page.get_by_role("button", name="Drop the pair").click()
         page.reload()
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-        saved(4, labelled.output / "decisions.json")
+        saved(4, labelled.output / "zoë.json")
         page.keyboard.press("p")
         page.locator("#pairs button").nth(3).click()
         scores.nth(before[3].preferred).fill("1")  # not saved yet, and it must outlive the run
@@ -320,7 +328,7 @@ def test_corrections_on_the_page_reach_the_labels_which_are_what_the_page_shows(
     assert read[2:] == before[3:]  # the third pair is gone, since the judge's choice there goes against the 3.5
     assert sum(each.prompt == HOSTILE for each in labels_in(labelled)) == 8
 
-    (labelled.output / "decisions.json").unlink()
+    (labelled.output / "zoë.json").unlink()
     run(labelled, decisions=(tmp_path / "more.json",))
     written = {(each.aspect, each.pictures): "><"[each.preferred] for each in in_the_cafe()}
     assert shown == [written.get((each.aspect, each.pictures), "?") for each in before] and shown[3] == "?"
@@ -353,8 +361,7 @@ def test_a_folder_from_any_generators_is_labelled_by_people_and_later_by_a_judge
     (tmp_path / "found/new/broken.png").write_bytes((tmp_path / "found/old/x.png").read_bytes()[:-30])
     said = labelled()
     assert "new/other.png: Its prompt is not in --prompts" in said and "Cannot read new/broken.png" in said
-    page = (tmp_path / "labels/review/1.html").read_text("utf-8")
-    data = json.loads(page.partition('id="labels-data">')[2].partition("</script>")[0])
+    data = page_data(tmp_path / "labels")
     keys = {file: key for key, _, file in data["groups"][0]["pictures"]}
     choice = {"kind": "better", "aspect": "identity_consistency", "pictures": [*keys.values()], "time": 1}
     decisions = data["header"] | {"decisions": [choice | {"value": keys["new/y.tif"]}]}
@@ -369,6 +376,31 @@ def test_a_folder_from_any_generators_is_labelled_by_people_and_later_by_a_judge
     assert len(run(options)) == 27 and Counter(each.source for each in labels_in(options)) == {"model": 8, "person": 1}
     with pytest.raises(DiscoError, match=r"judge: was judge.*now none"):
         labelled()
+
+
+def test_peoples_choices_outlast_new_images_that_change_the_groups(tmp_path, capsys):
+    def add(*names):
+        for name in names:
+            (file := tmp_path / "found" / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.new("L", (8, 8), 50 * ord(file.stem) % 256).save(file)
+            file.with_suffix(".txt").write_text("Two men")
+        label(options, [])
+        return " ".join(capsys.readouterr().out.split())
+
+    (tmp_path / "found").mkdir()
+    options = LabelOptions(tmp_path / "found", tmp_path / "labels", candidates=3)
+    assert "It is a copy of old/a.jpeg" in add("old/a.jpg", "old/a.jpeg", "old/b.png", "old/c.png")
+    data = page_data(options.output)
+    pairs = combinations([key for key, *_ in data["groups"][0]["pictures"]], 2)
+    choices = [{"kind": "better", "aspect": "visual_quality", "pictures": pair, "value": pair[1]} for pair in pairs]
+    (options.output / "decisions.json").write_text(json.dumps(data["header"] | {"decisions": choices}))
+    add()
+    before, said = labels_in(options), add("new/d.png")
+    assert len(before) == 3 and Counter(labels_in(options)) == Counter(before)
+    assert "new 1 old 3" in said and "without a score 4 0 4" in said
+    (options.output / "My decisions.json").write_text("{")
+    with pytest.raises(DiscoError, match=r"My decisions\.json is not a file of decisions"):
+        add()
 
 
 def test_ranks_share_a_local_judges_questions(drawn, monkeypatch):

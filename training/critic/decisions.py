@@ -8,13 +8,12 @@ from typing import Literal
 from disco_core.aspects import Aspect
 from disco_core.files import write_json
 from training.common.cli import validate
-from training.common.folders import Record
+from training.common.folders import Record, read_object
 from training.common.labels import OptionalText, Score
 from training.common.pages.saved import read_saved
 from training.common.rows import optional_text
 
 DECISIONS = Record("decisions.json", "disco-label-decisions", 1)
-SAVED = "decisions*.json"  # a browser numbers its later downloads
 APPLIED = "applied-decisions.json"
 DROP = "drop"
 
@@ -62,9 +61,15 @@ def latest(decisions: Iterable[Decision]) -> dict[Subject, Decision]:
 
 def read_decisions(folder: Path, named: Sequence[Path]) -> list[Decision]:
     """Return those that were applied before, those saved in the folder or beside its page, and those named."""
-    own = [file for pattern in (APPLIED, SAVED, f"review/{SAVED}") for file in sorted(folder.glob(pattern))]
+    files = [file for pattern in (APPLIED, "[!.]*.json", "review/[!.]*.json") for file in sorted(folder.glob(pattern))]
+    own = filter(_holds_decisions, dict.fromkeys(files))
     found = (each for file in (*own, *named) for each in read_saved(file, DECISIONS, "decisions", Decision))
     return list(latest(found).values())
+
+
+def _holds_decisions(file: Path) -> bool:
+    """People rename what they save. A file that is named as one counts even if damaged, so that it is reported."""
+    return "decisions" in file.name.lower() or (read_object(file) or {}).get("format") == DECISIONS.format
 
 
 def keep_decisions(folder: Path, decisions: Sequence[Decision]) -> None:

@@ -121,12 +121,13 @@ def _announce(groups: Sequence[Group], left_out: Mapping[str, str], judge: str) 
     if left_out:
         print(f"{len(left_out):,} pictures are left out, and the page lists them all:")
         print(*(f"  {file}: {reason}" for file, reason in list(left_out.items())[:_MOST_NAMED]), sep="\n")
+    prompts = {group.prompt for group in groups}
     if judge:
         questions = sum(len(group.aspects) * len(group.pictures) ** 2 for group in groups)
-        print(f"{len(groups):,} prompts take at most {questions:,} questions in all.")
+        print(f"{len(prompts):,} prompts take at most {questions:,} questions in all.")
     else:
-        print(f"There is no --judge.model, so the pairs of {len(groups):,} prompts are left to people.")
-    if plain := sum(not group.references for group in groups):
+        print(f"There is no --judge.model, so the pairs of {len(prompts):,} prompts are left to people.")
+    if plain := sum(not prompt.references for prompt in prompts):
         print(f"{plain:,} of them have no references, and get no labels for identity.")
 
 
@@ -165,7 +166,7 @@ def _notes(labelling: Labelling) -> list[str]:
         "decisions on the page overrule the sheet": on_the_page,
         "of the judge's reviews go against a person's choice, and are set aside": len(labelling.set_aside),
         "of the judge's choices go against a person's score, and give no label": labelling.overruled(),
-        "decisions are for pictures that have changed, gone or been regrouped. They are kept": labelling.lapsed(),
+        "decisions are kept for pictures that have changed or gone, or no longer form a pair": labelling.lapsed(),
     }
     return disputes[:_MOST_NAMED] + [f"{count:,} {text}." for text, count in counts.items() if count]
 

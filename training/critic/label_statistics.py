@@ -46,7 +46,10 @@ def _verdicts(labelling: Labelling) -> Table:
 
 def _generators(labelling: Labelling, labels: Mapping[Pair, Label]) -> Table:
     """Only a pair from two generators is a win for one of them."""
-    pictures = Counter(name for group in labelling.groups for name in group.generators)
+    made_by = {
+        file: name for group in labelling.groups for file, name in zip(group.files, group.generators, strict=True)
+    }
+    pictures = Counter(made_by.values())
     won, met = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for pair, label in labels.items():
         names = [pair.group.generators[place] for place in (pair.first, pair.second)]

@@ -1,6 +1,7 @@
 """Merge the judge's answers with people's decisions: one score and one critique for each image and aspect.
 
-The review page applies the same rules as a person edits, in labels.js.
+labels.js has the same rules, since the page shows an edit's effect at once and has no server to ask, while the command
+must merge sheets and several people's files without a browser. A test holds the two to the same results.
 """
 
 from collections import defaultdict
@@ -51,12 +52,13 @@ class Labelling:
     ) -> None:
         self.groups, self.answers, self.sheet = groups, answers, sheet
         self.pairs = [pair for group in groups for pair in group.pairs()]
-        self.candidates = [
-            Candidate(group, aspect, place)
+        by_file = {  # an image may be in several groups
+            (aspect, file): Candidate(group, aspect, place)
             for group in groups
             for aspect in group.aspects
-            for place in range(len(group.pictures))
-        ]
+            for place, file in enumerate(group.files)
+        }
+        self.candidates = list(by_file.values())
         self.decisions = latest([*reversed(sheet), *saved])  # of the sheet's rows, the first counts
         self.set_aside = {(each.aspect, each.key) for pair in self.pairs for each in self._contradicted_by_choice(pair)}
 

@@ -45,9 +45,9 @@ class LabelOptions(ModelOptions):
     ask_again: bool = False
     """Repeat the questions that got a tie or an unreadable answer."""
     people: Annotated[int, Interval(ge=1, le=MOST_PEOPLE)] | None = None
-    """The head count of a folder's images whose prompts give none."""
+    """The head count of a folder's images whose captions or metadata give none."""
     decisions: tuple[Path, ...] = ()
-    """Files that the review page saved. Those in --output whose names start with `decisions` are always read."""
+    """Files that the review page saved. Those in --output are always read, under any name that ends in .json."""
 
     def check(self) -> None:
         super().check()

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -20,6 +20,7 @@ from training.evaluate.score.entries import Entry, list_entries, match_prompts
 from training.prompts import Prompt, read_prompts
 
 from .candidates import Group, wording
+from .decisions import Decision, read_decisions
 from .label_folder import PICTURES, check_settings, copy_references, name_references
 from .options import LabelOptions
 
@@ -51,29 +52,47 @@ def gather_pictures(options: LabelOptions, source: Path) -> Found:
     with ThreadPoolExecutor(8) as pool:
         copies = list(pool.map(partial(_copy, output=output), entries))
 
-    scenes: dict[tuple[str, tuple[str, ...]], tuple[Prompt, dict[Path, _Picture]]] = {}
+    scenes: dict[tuple[str, tuple[str, ...]], tuple[Prompt, dict[str, _Picture]]] = {}
     for entry, prompt, copy in zip(entries, prompts, copies, strict=True):
         if isinstance(copy, str):
             left_out[entry.file] = copy
             continue
         _, known = scenes.setdefault((wording(prompt.prompt), prompt.references), (prompt, {}))
         picture = _Picture(entry.file, _sub_folder(entry.file) or printable(source.resolve().name), copy)
-        if (first := known.setdefault(copy, picture)) != picture:
+        if (first := known.setdefault(copy.stem, picture)) != picture:
             left_out[entry.file] = f"It is a copy of {first.file}."
 
-    groups: list[Group] = []
-    for prompt, known in scenes.values():
-        for members in _dealt(list(known.values()), options.group_size):
-            if len(members) == 1:
-                left_out[members[0].file] = "No other picture is left with the same prompt and references."
-                continue
-            files, generators, paths = zip(*sorted(members, key=lambda each: each.copy), strict=True)  # a blind order
-            cast = tuple(output / name for name in prompt.references)
-            groups.append(Group(len(groups) + 1, prompt, cast, paths, generators, files))
+    dealt = [
+        _group(prompt, tuple(output / name for name in prompt.references), members)
+        for prompt, known in scenes.values()
+        for members in _dealt(list(known.values()), options.group_size)
+    ]
+    dealt += _parted_pairs(dealt, read_decisions(options.output, options.decisions))
+    groups = [replace(group, number=at) for at, group in enumerate((each for each in dealt if len(each.files) > 1), 1)]
+    alone = {group.files[0] for group in dealt} - {file for group in groups for file in group.files}
+    left_out |= dict.fromkeys(sorted(alone), "No other picture is left with the same prompt and references.")
     if not groups:
         file, reason = next(iter(left_out.items()))
         raise DiscoError(f"No two pictures in {source} can be compared. {file}: {reason}")
     return Found(groups, left_out)
+
+
+def _group(prompt: Prompt, cast: tuple[Path, ...], members: Iterable[_Picture]) -> Group:
+    files, generators, paths = zip(*sorted(members, key=lambda each: each.copy), strict=True)  # a blind order
+    return Group(0, prompt, cast, paths, generators, files)
+
+
+def _parted_pairs(groups: Sequence[Group], decisions: Sequence[Decision]) -> list[Group]:
+    """New images change the deal. Two that it parts get a group of their own, if a person has chosen between them."""
+    chosen = {frozenset(each.pictures) for each in decisions if each.kind == "better" and each.value in each.pictures}
+    places = {key: (group, at) for group in groups if chosen for at, key in enumerate(group.keys)}
+    parted = []
+    for keys in sorted(sorted(keys) for keys in chosen if keys <= places.keys()):
+        (one, _), (other, _) = sides = places[keys[0]], places[keys[-1]]
+        if one is not other and one.prompt is other.prompt:
+            members = (_Picture(group.files[at], group.generators[at], group.pictures[at]) for group, at in sides)
+            parted.append(_group(one.prompt, one.references, members))
+    return parted
 
 
 def _entries(options: LabelOptions, source: Path, pictures: dict[str, Path]) -> Iterator[Entry]:

@@ -15,12 +15,12 @@ function saveDecisions(decisions) {
   html("a", { href, download: "decisions.json" }).click();
 }
 
-/** Keys that are typed into a field, or pressed with a modifier, are left alone. */
+/** Keys that are typed into a field, or pressed with a modifier, are left alone. Only arrows repeat when held. */
 function onKeys(actions) {
   addEventListener("keydown", (event) => {
     const action = actions[event.key] ?? actions[event.key.toLowerCase()];
     if (!action || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, textarea")) return;
     event.preventDefault();
-    action();
+    if (!event.repeat || event.key.startsWith("Arrow")) action();
   });
 }

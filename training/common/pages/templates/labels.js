@@ -189,12 +189,24 @@ function draw() {
 figures.forEach((figure, index) => {
   const [better, scored, critique] = [".better", ".score", ".critique"].map((name) => figure.querySelector(name));
   better.onclick = () => choose(pair.keys[index]);
-  scored.oninput = () => scored.validity.valid && decide(pair.sides[index], { score: scored.value ? scored.valueAsNumber : null });
-  scored.onfocus = () => scored.select();
+  let before = null; // what an invalid entry goes back to, or typing 10 would leave a score of 1
+  scored.onfocus = () => ((before = decided("score", pair.sides[index])), scored.select());
+  scored.oninput = () => {
+    const score = !scored.reportValidity() ? before : scored.value ? scored.valueAsNumber : null;
+    if (score !== decided("score", pair.sides[index])) decide(pair.sides[index], { score });
+  };
+  scored.onbeforeinput = (event) => {
+    if (!event.data?.includes(",")) return;
+    event.preventDefault(); // a browser in English would drop a decimal comma
+    document.execCommand("insertText", false, event.data.replaceAll(",", "."));
+  };
   scored.onblur = () => (scored.value = rounded(given("score", pair.sides[index])) ?? "");
   critique.oninput = () => decide(pair.sides[index], { critique: critique.value });
 });
-byId("save").onclick = () => saveDecisions({ ...header, decisions: [...edits.values()].map((edit) => ({ ...edit, labeller: edit.labeller || byId("labeller").value })) });
+/** Pasted text can hold characters for which the command would refuse the whole file. */
+const asText = (value) => (typeof value === "string" ? value.replace(/[\0\p{Surrogate}]/gu, "") : value);
+const asSaved = (edit) => ({ ...edit, value: asText(edit.value), labeller: asText(edit.labeller || byId("labeller").value) });
+byId("save").onclick = () => saveDecisions({ ...header, decisions: [...edits.values()].map(asSaved) });
 byId("labeller").oninput = ({ target }) => remember("disco-labeller", new Map([["name", target.value]]));
 addEventListener("storage", () => (sync(), draw()));
 addEventListener("beforeunload", (event) => isRemembered || !edits.size || event.preventDefault());
