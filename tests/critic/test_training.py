@@ -72,7 +72,7 @@ def kept_beats_swapped(folder, people):
 
     references, pictures = shown("reference", 120), shown("scene", 96)
     labels = [
-        labelled("identity_consistency", pictures[one], pictures[other], one % 2, (references[one],))
+        labelled("identity_consistency", pictures[one], pictures[other], 1 - one % 2, (references[one],))
         for one, other in permutations(people, 2)
     ]
     write_labels(folder / "labels.jsonl", labels)

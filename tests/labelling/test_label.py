@@ -391,7 +391,9 @@ def test_peoples_choices_outlast_new_images_that_change_the_groups(tmp_path, cap
     options = LabelOptions(tmp_path / "found", tmp_path / "labels", candidates=3)
     assert "It is a copy of old/a.jpeg" in add("old/a.jpg", "old/a.jpeg", "old/b.png", "old/c.png")
     data = page_data(options.output)
-    pairs = combinations([key for key, *_ in data["groups"][0]["pictures"]], 2)
+    keys, links, _ = zip(*data["groups"][0]["pictures"], strict=True)
+    assert list(links) == sorted(links)  # by content, so that no generator is always on one side
+    pairs = combinations(keys, 2)
     choices = [{"kind": "better", "aspect": "visual_quality", "pictures": pair, "value": pair[1]} for pair in pairs]
     (options.output / "decisions.json").write_text(json.dumps(data["header"] | {"decisions": choices}))
     add()
