@@ -200,8 +200,10 @@ def test_the_comparison_steers_the_critique_and_abstains_without_a_reference_fac
         for picture, reference in [(face, face), (nobody, face), (face, nobody)]
     )
     assert kept > unknown == 0 and kept > lost
-    batch = PairEncoder(critic.conversation, critic.card.questions)(read_labels(comparing.labels)[:1])
-    logits, _ = critic.follow(batch["inputs"], batch["replies"], torch.tensor([5.0, -5.0]))
+    label = read_labels(comparing.labels)[0]
+    batch = PairEncoder(critic.conversation, critic.card.questions, {label: [-5.0, 5.0]})([label])
+    assert label.preferred == 1 and batch["compared"].tolist() == [5, -5]
+    logits, _ = critic.follow(batch["inputs"], batch["replies"], batch["compared"])
     unsteered, _ = critic.follow(batch["inputs"], batch["replies"], torch.zeros(2))
     lit = critic.conversation.encode("lit")[0]
     assert (logits - unsteered)[:, 0, lit].sign().tolist() == [1, -1]
