@@ -77,9 +77,11 @@ def test_what_passes_or_cannot_be_judged_is_the_plain_result_at_no_further_pass(
 
 @pytest.mark.parametrize(("name", "sampler"), [("sd", "dpmpp_2m_sde"), ("flux", "euler"), ("wan", "uni_pc")])
 def test_it_redraws_one_face_in_any_latent_and_a_seed_repeats_it(host, name, sampler):
-    results = [(rig := Rig(host, CLONES, CURED, name=name)).run(sampler_name=sampler, seed=2**64 - 1) for _ in range(2)]
-    ours, plain = results[0]
-    assert ours.shape[1:-2] == {"sd": (4,), "flux": (16,), "wan": (16, 1)}[name] and torch.equal(ours, results[1][0])
+    settings = {"sampler_name": sampler, "seed": 2**64 - 1}
+    ours, plain = (rig := Rig(host, CLONES, CURED, name=name)).run(**settings)
+    if sampler.endswith("sde"):  # the one that draws noise of its own at each step
+        assert torch.equal(ours, Rig(host, CLONES, CURED, name=name).run(**settings)[0])
+    assert ours.shape[1:-2] == {"sd": (4,), "flux": (16,), "wan": (16, 1)}[name]
     assert changed_halves(ours, plain) == [False, True] and rig.page["redrawn"] == [1]
     assert (
         rig.page["before"]["remarks"] == ["like 2", "like 1"] and "Round 1: redrawing faces 1 and 2" in rig.statuses[1]

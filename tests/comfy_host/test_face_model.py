@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 import torch
-from support.assets import FACE_PACK
+from support.assets import FACE_PACK, OPENCV_PACK
 from support.comfy import ComfyError, Graph, bare_host
 from support.comfy_faces import as_image, detecting, outputs_of
 from support.faces import group_picture
@@ -51,6 +51,12 @@ def test_cuda_never_falls_back_to_the_cpu(host):
 def test_packs_are_found_where_users_keep_them(host, name, place):
     shutil.copytree(FACE_PACK, host.base / place)
     assert loaded(host, pack=name).startswith(f"Face pack {name} ")
+
+
+def test_comfyuis_own_folder_comes_before_one_that_is_not_the_default(host):
+    shutil.copytree(FACE_PACK, host.base / "models/insightface/models/twice")
+    shutil.copytree(OPENCV_PACK, host.base / "elsewhere/insightface/models/twice")
+    assert "(scrfd" in loaded(host, pack="twice")
 
 
 def test_a_wired_pack_cannot_leave_comfyuis_folders(host):

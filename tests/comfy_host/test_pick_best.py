@@ -2,10 +2,10 @@ import math
 
 import pytest
 import torch
-from support.assets import GROUP_PICTURES
+from support.assets import GROUP_PICTURES, OPENCV_PACK
 from support.comfy import ComfyError, Graph
 from support.comfy_faces import as_image, detecting, install_default_pack
-from support.comfy_picking import face_model, results_of, row
+from support.comfy_picking import results_of, row
 
 from disco_core.images import read_picture
 
@@ -46,15 +46,19 @@ def test_face_blank_face_as_a_batch_equals_its_pictures_one_by_one(host):
     assert [len(page["boxes"]) for page in together["panel"]] == [2, 0, 2]
 
 
-def test_images_give_what_their_faces_give_with_a_face_model_or_with_none(host):
+def test_images_give_what_their_faces_give_with_no_face_model_wired(host):
     install_default_pack(host)
-    batches = as_image(row(0, 0), row()), as_image(row(2, 3)[:, :400])
-    expected = picked(host, *batches, mode="thorough", people=2)
-    for is_wired in (False, True):
-        graph = Graph()
-        wires = {"image": host.send(graph, *batches)} | ({"face_model": face_model(graph)} if is_wired else {})
-        result = results_of(host, graph, graph.add("DisCoPickBest", people=2, **wires))
-        assert (result["index"], result["report"]) == ([2], expected["report"])
+    batches, graph = (as_image(row(0, 0), row()), as_image(row(2, 3)[:, :400])), Graph()
+    result = results_of(host, graph, graph.add("DisCoPickBest", people=2, image=host.send(graph, *batches)))
+    assert (result["index"], result["report"]) == ([2], picked(host, *batches, mode="thorough", people=2)["report"])
+
+
+def test_a_wired_face_model_measures_the_images(host):
+    install_default_pack(host)
+    graph = Graph()
+    pack = graph.add("DisCoFaceModelLoader", pack=host.install("insightface/models", OPENCV_PACK)).out()
+    node = graph.add("DisCoPickBest", people=1, image=host.send(graph, as_image(row(4))), face_model=pack)
+    assert results_of(host, graph, node)["panel"][0]["threshold"] == 0.45
 
 
 def test_it_needs_one_of_image_and_faces(host):

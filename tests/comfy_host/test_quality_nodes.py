@@ -78,7 +78,7 @@ def test_an_empty_prompt_is_an_error(host):
     ("vram_state", "directml", "vram", "device", "notice"),
     [
         ("LOW_VRAM", False, 8192, "cuda", "$"),
-        ("LOW_VRAM", False, 800, "cpu", "hpsv2.1 runs on the CPU.*needs 0.5 GB of VRAM"),
+        ("LOW_VRAM", False, 912, "cpu", "hpsv2.1 runs on the CPU.*needs 0.5 GB of VRAM"),  # room for all but weights
         ("NO_VRAM", False, 8192, "cpu", "hpsv2.1 runs on the CPU.*--novram"),
         ("NORMAL_VRAM", True, 8192, "cpu", "hpsv2.1 runs on the CPU.*DirectML"),
     ],
