@@ -138,7 +138,7 @@ def _page(first: Draft, search: Search, stop: str) -> Page:
     changes = ["took a new seed"] * search.reseeded + ([f"redrew {numbered(redrawn)}"] if redrawn else [])
     work = f"{counted(search.rounds, 'round', 'rounds')}, and {search.effort:.1f} times the sampler's steps"
     story = (
-        f"It {' and '.join(changes) or 'found nothing better'} in {work}."
+        f"It {' and '.join(changes) or 'found nothing better'}. That took {work}."
         if search.rounds
         else "It is the first try, untouched."
     )

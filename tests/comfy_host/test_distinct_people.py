@@ -206,4 +206,4 @@ def test_comfyuis_own_blueprints_work_with_this_one_node_added(host, title, name
         "DisCoDistinctPeople", model=sampler["model"], vae=vae, face_model=face_model(graph), prompt="Two men"
     ).out()
     _, events = host.watch(lambda: host.values(graph, image=graph.of_type("VAEDecode")[0].out()))
-    assert "It redrew face 2 in" in pages_in(events)[0]["verdict"]
+    assert "It redrew face 2. That took" in pages_in(events)[0]["verdict"]

@@ -93,8 +93,15 @@ def test_the_host_manages_the_torch_engine(host):
 
 def test_the_host_makes_room_before_the_networks_reach_the_gpu(host):
     graph = Graph()
-    probe = graph.add("StandInFaceModelOnGpu", pack=FACE_PACK.name)
+    probe = graph.add("StandInFaceModelOnGpu", pack=FACE_PACK.name, device="auto", obstacle="")
     assert host.values(graph, steps=probe.out())["steps"] == [["make room", "open"]]
+
+
+def test_cuda_is_refused_with_the_reason_where_the_host_cannot_use_it(host):
+    graph = Graph()
+    probe = graph.add("StandInFaceModelOnGpu", pack=FACE_PACK.name, device="cuda", obstacle="of --novram")
+    with pytest.raises(ComfyError, match="cannot run on cuda, because of --novram"):
+        host.values(graph, steps=probe.out())
 
 
 def test_the_nodes_need_no_onnx_runtime(host):

@@ -93,17 +93,17 @@ def quality_model_on_gpu(vram_state, directml, vram):
     return ((device.type, " ".join(call.args[1]["text"] for call in send.call_args_list)),)
 
 
-@node(("*",), pack="STRING")
-def face_model_on_gpu(pack):
+@node(("*",), pack="STRING", device="STRING", obstacle="STRING")
+def face_model_on_gpu(pack, device, obstacle):
     """The order in which a face model asks for room and opens its networks, in a ComfyUI that has a GPU."""
     (face_model,) = (module for name, module in sys.modules.copy().items() if name.endswith(".nodes.face_model"))
     steps, analyser = [], face_model.Analyser
     with (
-        patch.object(face_model, "device_for", lambda _: (torch.device("cuda", 0), "")),
+        patch.object(face_model, "device_for", lambda _: (torch.device("cpu" if obstacle else "cuda:0"), obstacle)),
         patch.object(face_model, "Analyser", lambda *given: steps.append("open") or analyser(*given[:2], "cpu")),
         patch.object(comfy.model_management, "free_memory", lambda *_: steps.append("make room")),
     ):
-        face_model.DisCoFaceModelLoader.execute(pack, "torch", "auto")
+        face_model.DisCoFaceModelLoader.execute(pack, "torch", device)
     return (steps,)
 
 
