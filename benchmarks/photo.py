@@ -8,6 +8,7 @@ import math
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,6 @@ from torchvision.utils import save_image
 
 from disco_core.images import read_picture
 from disco_core.rewards import RewardWeights
-from training.common import batched
 from training.common.ranks import Ranks
 from training.config.presets import defaults
 from training.policies.rollout import generate_images

@@ -5,15 +5,13 @@ from contextlib import contextmanager
 from datetime import timedelta
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
 from torch import Tensor
 
 from disco_core.errors import DiscoError
-
-Item = TypeVar("Item")
 
 
 class RankLost(DiscoError):
@@ -39,10 +37,10 @@ class Ranks:
         # Ranks wait for each other in Gloo, whose time-out is an error to save on. NCCL's aborts the process.
         self._waiting: Any = torch.distributed.new_group(timeout=timeout, backend="gloo") if self.count > 1 else None
 
-    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+    def share[Item](self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.index :: self.count]
 
-    def gather(self, items: list[Item]) -> list[Item]:
+    def gather[Item](self, items: list[Item]) -> list[Item]:
         """All ranks' items, on every rank."""
         shares = [items] * self.count
         if self.count > 1:

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from disco_core.errors import DiscoError
 from disco_core.headcount import LONGEST_PROMPT, MOST_PEOPLE
@@ -14,11 +14,10 @@ from disco_core.headcount import LONGEST_PROMPT, MOST_PEOPLE
 _FAULTS_SHOWN = 10
 _HEADER_SEARCH_LINES = 20
 
-T = TypeVar("T")
 Rows = Iterator[tuple[int, Any]]  # each record with the line on which it starts
 
 
-def converted(path: Path, rows: Rows, convert: Callable[[Any], T]) -> list[T]:
+def converted[T](path: Path, rows: Rows, convert: Callable[[Any], T]) -> list[T]:
     """Every row, in order, or an error that lists the faulty lines. None is ever skipped."""
     records, faults = [], []
     for line, row in rows:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from functools import cache
+from itertools import batched
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +14,6 @@ from tqdm import tqdm
 from disco_core.aspects import Aspect, Review, Scene
 from disco_core.errors import DiscoError
 from disco_core.images import read_picture
-from training.common import batched
 from training.common.cache import SAVING_SECONDS, Cache, Key
 from training.judge.rater import Rater
 

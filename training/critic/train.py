@@ -116,7 +116,7 @@ def _fit(
 ) -> Critic:
     critic.to(settings.device)
     if options.gradient_checkpointing:
-        critic.decoder().train().gradient_checkpointing_enable({"use_reentrant": False})
+        critic.decoder().train().activation_checkpointing_enable()
     encoder = PairEncoder(critic.conversation, critic.card.questions, fit_comparison(critic, labels))
     loss = PairLoss(critic, options.ranking_weight)
     trainer = Trainer(loss, settings, encoder, train_dataset=labels, callbacks=[TermsInLog(loss)])

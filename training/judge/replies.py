@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import TypeVar
 
 from disco_core.aspects import Review
 
 LONGEST_REPLY = 4_000  # characters, after any reasoning; two sentences were asked for
 
-T = TypeVar("T")
 
 _REVIEW = re.compile(
     r"(?:(?:critique|reason) ?:)?(?P<critique>.*?)(?:-|final)? ?\bscore ?: ?(?P<score>[1-5](?:[.,][0-9]{1,2})?)"
@@ -17,7 +15,7 @@ _REVIEW = re.compile(
 )
 
 
-def read_choice(reply: str | None, choices: Mapping[str, T]) -> T | None:
+def read_choice[T](reply: str | None, choices: Mapping[str, T]) -> T | None:
     """What the reply chose, among lower-case words or numbers; None unless it says that and nothing else.
 
     Searching a sentence for a choice would read "No, I cannot rate people" as a no.

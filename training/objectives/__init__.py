@@ -1,15 +1,13 @@
 """An objective says where sampling explores, which examples a scored group yields, and what each costs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor
 
 from disco_core.faces import Faces
 from training.policies.rollout import Exploration, Rollout
-
-Example = TypeVar("Example")
 
 
 class Scores(NamedTuple):
@@ -19,7 +17,7 @@ class Scores(NamedTuple):
     face_rewards: np.ndarray | float = 0  # the part of the rewards that the faces' similarities give
 
 
-class Objective(Protocol[Example]):
+class Objective[Example](Protocol):
     def exploration(self, steps: int, rng: np.random.Generator) -> Exploration:
         """Choose the steps of a group's rollouts that get noise."""
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from http import HTTPStatus
 from multiprocessing.pool import ThreadPool
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import urllib3
@@ -31,8 +31,6 @@ REQUESTS_PER_SERVER = 2  # one is scored while the next travels
 CONNECT_SECONDS = 10.0
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 5.0
 REST_SECONDS = 30.0
-
-Result = TypeVar("Result")
 
 
 class _Unavailable(Exception):
@@ -90,7 +88,7 @@ class _Client:
 
         return {reply.get("weights") and str(reply["weights"]) for reply in self._each(health, self.urls)}
 
-    def _each(self, work: Callable[[Any, Event], Result], items: Sequence[Any]) -> list[Result]:
+    def _each[Result](self, work: Callable[[Any, Event], Result], items: Sequence[Any]) -> list[Result]:
         """Work on a few items at a time. The first failure ends the rest."""
         stop = Event()
         with ThreadPool(REQUESTS_PER_SERVER * len(self.urls)) as pool:  # whose threads cannot hold up the exit
@@ -107,7 +105,7 @@ class _Client:
         first = next(self._turns) % max(len(ready), 1)
         return ready[first:] + ready[:first] + [url for url in self.urls if url not in ready]
 
-    def _persist(self, urls: list[str], attempt: Callable[[str], Result], stop: Event) -> Result:
+    def _persist[Result](self, urls: list[str], attempt: Callable[[str], Result], stop: Event) -> Result:
         """Try each server, and then pause and go round again, until one succeeds or the bounds are reached."""
         deadline, pause, bad_rounds, told = math.inf, FIRST_PAUSE_SECONDS, 0, 0.0
         while True:

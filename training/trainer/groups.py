@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import batched
 from queue import SimpleQueue
 from threading import Thread
 from typing import Protocol
@@ -12,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from training.common import batched
 from training.common.randomness import Stream, numpy_generator, sample_generators
 from training.config.schema import Config
 from training.objectives import Objective, Scores

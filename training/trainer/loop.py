@@ -5,9 +5,8 @@ The loop is the same for every algorithm. A task in `tasks/` gives it a source o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import batched, chain, islice
 
-from training.common import batched
 from training.common.ranks import Ranks
 from training.config.schema import Config
 from training.objectives import Objective

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from itertools import batched
+from typing import Any, NamedTuple, Protocol
 
 from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
 from disco_core.images import as_pil
-from training.common import batched
 from training.common.intervals import Estimate
 from training.common.ranks import Ranks
 from training.config.schema import EvaluationConfig
@@ -21,10 +21,9 @@ SHOWN = 12
 VALIDATION_SEEDS = 1_000_000  # far above the test's, which are the images' indices
 
 Intervals = dict[str, list[float]]  # the ends of each metric's 95% interval
-Measurement = TypeVar("Measurement")
 
 
-class EvalScorer(Protocol[Measurement]):
+class EvalScorer[Measurement](Protocol):
     """How a task measures its validation and test images."""
 
     def measure(self, images: Tensor, prompts: Sequence[Prompt]) -> list[Measurement]: ...
@@ -69,7 +68,7 @@ class Validator:
 
     def _evaluate(self, prompts: Sequence[Prompt], count: int, first_seed: int) -> Outcome:
         asked, mine = [prompts[index % len(prompts)] for index in range(count)], []
-        batches = self.ranks.share(batched(range(count), self.config.micro_batch))
+        batches = self.ranks.share(list(batched(range(count), self.config.micro_batch)))
         for batch in tqdm(batches, "Evaluating", leave=False, delay=5, disable=not self.ranks.is_main or None):
             own, seeds = [asked[index] for index in batch], [first_seed + index for index in batch]
             images = generate_images(self.policy, own, seeds, self.config.size, self.config.steps)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from disco_core.errors import DiscoError
 
@@ -12,10 +12,8 @@ from ..rows import text_of
 
 LARGEST_FILE = 64 << 20
 
-Item = TypeVar("Item")
 
-
-def read_saved(file: Path, record: Record, field: str, kind: type[Item]) -> list[Item]:
+def read_saved[Item](file: Path, record: Record, field: str, kind: type[Item]) -> list[Item]:
     """Return the list that the file holds under `field`."""
     text, listed = text_of(file, "decisions", LARGEST_FILE), list[kind]  # type: ignore[valid-type]
     try:

@@ -3,15 +3,14 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import batched, cycle, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from disco_core.errors import DiscoError
 from disco_core.files import atomic, write_json
 from disco_core.lora import Factors, Lora, find_lora, read_lora
 from disco_core.lora.portable import lora_digest
-from training.common import batched
 from training.common.folders import OutputFolder
 from training.common.paths import printable
 from training.config.presets import caveats_of, defaults, model_conflicts
@@ -27,7 +26,6 @@ from ..options import GenerateOptions
 from ..records import GENERATION, PROMPTS, REFERENCES_NOTE, note_folder, public_source, read_generation
 from ..testbench import read_testbench
 
-Part = TypeVar("Part", ModelConfig, EvaluationConfig)
 # Savings of memory that change the images, so that a folder keeps those that it began with.
 LASTING_SAVINGS = ("quantised", "tiled_decoding")
 BUILT_IN = ".cast"  # holds the references of a miniature's own prompts
@@ -148,7 +146,7 @@ def _reference_folder(options: GenerateOptions, prompts: list[Prompt], takes_ref
     return options.references or (options.prompts.parent if options.prompts else options.output / BUILT_IN)
 
 
-def _overridden(part: Part, options: GenerateOptions, *names: str) -> Part:
+def _overridden[Part: (ModelConfig, EvaluationConfig)](part: Part, options: GenerateOptions, *names: str) -> Part:
     return replace(part, **{name: value for name in names if (value := getattr(options, name)) is not None})
 
 

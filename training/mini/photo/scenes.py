@@ -5,7 +5,7 @@ An image is [3, height, width] floats from 0 to 1. Randomness comes from torch's
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -38,8 +38,6 @@ _STOCK_TRUNCATION = 0.8  # stock faces lie nearer the average face, as a real mo
 _COLUMNS, _ROWS = range(24, WIDTH - 16, 16), (32, 48)
 _SIDES = (56, 64, 72)  # of a StyleGAN image once it is shrunk
 _FACE_BOX = np.array([-0.27, -0.34, 0.27, 0.4])  # about where a detector puts it, in sides from the centre
-
-Item = TypeVar("Item")
 
 
 class Cast(NamedTuple):
@@ -141,7 +139,7 @@ def _oval(x: float, y: float, half_width: float, half_height: float, softness: f
     return ((1 - torch.hypot(across / half_width, down / half_height)) / softness).clamp(0, 1)
 
 
-def _one_of(choices: Sequence[Item]) -> Item:
+def _one_of[Item](choices: Sequence[Item]) -> Item:
     return choices[int(torch.randint(len(choices), ()))]
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from training.common import batched
 from training.common.randomness import Stream, numpy_generator
 from training.output.checkpoint import latest_record
 from training.output.folder import RunFolder
