@@ -21,7 +21,8 @@ def subject(faces: Faces, name: str) -> Faces:
     """The person whom a reference image is of: its largest face."""
     if not len(faces):
         raise DiscoError(f"No face was found in {name}.")
-    return faces[[int(np.prod(faces.boxes[:, 2:] - faces.boxes[:, :2], axis=1).argmax())]]
+    sides = faces.boxes[:, 2:] - faces.boxes[:, :2]
+    return faces[[int(sides.prod(axis=1).argmax())]]
 
 
 def match_references(references: Sequence[Faces], faces: Faces, threshold: float | None = None) -> list[Match]:

@@ -56,7 +56,7 @@ def group_rewards(group: Sequence[Faces], sharpness: float = GROUP_SHARPNESS) ->
     return (1 - np.tanh(sharpness * added / 2)) / 2  # sigmoid(-sharpness * added), which cannot overflow
 
 
-def _mean_similarity(total: np.ndarray, size: np.ndarray) -> np.ndarray:
+def _mean_similarity(total: np.ndarray, size: np.ndarray | np.integer) -> np.ndarray:
     """The mean over all pairs of `size` unit vectors, from their sum alone."""
     return (np.square(total).sum(axis=-1) - size) / np.maximum(size * (size - 1), 1)
 

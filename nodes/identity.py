@@ -74,7 +74,7 @@ def _describe(faces: Faces, seen: Recognition) -> str:
                 f"That face is even nearer to reference {other + 1}." for other in seen.mistaken[index].nonzero()[0]
             ]
     for pair in np.argwhere(np.triu(seen.alike | seen.twins)):
-        both = numbered(sorted(seen.matches[index].face for index in pair)).capitalize()
+        both = numbered(sorted(face for index in pair if (face := seen.matches[index].face) is not None)).capitalize()
         if seen.twins[tuple(pair)]:
             lines.append(f"{both} are the same person, though their references are not.")
         else:

@@ -29,6 +29,12 @@ def test_the_commands_are_found():
     assert {"training.run", "training.export", "training.prompts", "training.serve", *SUBCOMMANDS} <= set(MODULES)
 
 
+def test_a_command_that_loaded_triton_ends_quietly():
+    pytest.importorskip("triton", reason="needs a CUDA build of torch")
+    with started("-c", "from training.common.cli import plain_errors\nwith plain_errors(): import triton") as process:
+        assert finish(process) == ""
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_loads_no_model_library(command):
     with started("-X", "importtime", "-m", *command.split(), "--help") as process:

@@ -45,7 +45,7 @@ def transaction(file: Path, create: bool = True) -> Iterator[sqlite3.Connection]
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch(mode=0o600, exist_ok=False)  # face embeddings are biometric data
     try:
-        with closing(sqlite3.connect(file, PATIENCE_SECONDS, isolation_level=None)) as database, database:
+        with closing(sqlite3.connect(file, timeout=PATIENCE_SECONDS, isolation_level=None)) as database, database:
             database.execute("PRAGMA page_size = 16384")  # for a new file: the default page holds a single face
             database.execute("PRAGMA secure_delete = ON")
             database.execute("BEGIN IMMEDIATE")

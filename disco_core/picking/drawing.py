@@ -49,7 +49,7 @@ def pixel_boxes(faces: Faces, size: tuple[int, int]) -> np.ndarray:
 
 def region_around(box: np.ndarray, extent: ArrayLike, size: tuple[int, int]) -> list[int]:
     """A whole-pixel box of this width and height around `box`, moved and then cut to fit an image of this size."""
-    sides = np.ceil(extent).clip(1, size)
+    sides = np.ceil(np.asarray(extent)).clip(1, size)
     start = np.round((box[:2] + box[2:] - sides) / 2).clip(0, size - sides)
     return np.concatenate([start, start + sides]).astype(int).tolist()
 

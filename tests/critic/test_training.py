@@ -1,5 +1,6 @@
 import json
 import math
+import pickle
 import shutil
 import subprocess
 import sys
@@ -176,6 +177,15 @@ def test_a_stopped_training_resumes_to_the_same_weights_and_only_with_its_settin
     assert len(passes) == 35 + 2 * (24 - 10)
     assert_same_weights(options.output, finished.output)
     assert [path.name for path in tmp_path.iterdir()] == ["critic"]
+
+
+def test_the_collator_can_be_sent_to_the_loader_workers_that_a_gpu_run_starts(finished, tmp_path):
+    critic, labels = load_critic(tiny_critic(tmp_path), "cpu"), read_labels(finished.labels)[:1]
+    encoder = PairEncoder(critic.conversation, critic.card.questions, {labels[0]: [1.0, 2.0]})
+    sent, sent_labels = pickle.loads(pickle.dumps((encoder, labels)))
+    ours, theirs = encoder(labels), sent(sent_labels)
+    assert ours.pop("aspect") == theirs.pop("aspect")
+    torch.testing.assert_close(ours, theirs)
 
 
 @pytest.mark.slow

@@ -97,7 +97,9 @@ def test_generate_passes_them_and_writes_no_path_of_this_machine(file, tmp_path,
     (bench := file.parent / "data" / "multihuman_metadata.json").parent.mkdir()
     bench.write_text(json.dumps([item]))
     assert np.abs(generate(tmp_path / "bench", f"{model} --testbench {bench}") - pictures[0]).mean() < 0.5
-    assert np.abs(generate(tmp_path / "text", f"{model} --testbench {bench} --text-only") - pictures[0]).mean() > 2
+    from_text = drawn(policy, [Prompt("Two people", 2)], 0, size=32, steps=2)
+    assert np.array_equal(generate(tmp_path / "text", f"{model} --testbench {bench} --text-only"), from_text)
+    assert not np.array_equal(from_text[0], pictures[0])
 
 
 def test_generate_says_when_a_model_leaves_them_out(file, tmp_path, capsys):

@@ -82,4 +82,10 @@ def _collect_garbage_lightly() -> None:
     torch and diffusers bring a million objects that never die, and walking them took a third of a short command.
     """
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """Do not skip it once nanobind is loaded, as by Triton, since that would list the surviving objects as leaks."""
+    if not any(metaclass.__module__ == "nanobind" for metaclass in type.__subclasses__(type)):
+        gc.freeze()

@@ -27,7 +27,8 @@ class Linkage:
         if self._pending.shape[1] > _LINKS_PER_JOIN:
             self.labels()
         pairs = np.hstack([pairs, pairs[::-1]])
-        pairs = pairs[:, self._counts[pairs[0]] < MOST_LINKS]  # a face in a crowd soon has its fill
+        has_room = self._counts[pairs[0]] < MOST_LINKS  # a face in a crowd soon has its fill
+        pairs = pairs[:, has_room]
         faces, others = pairs[:, np.lexsort(pairs[::-1])]
         places = self._counts[faces] + np.arange(len(faces)) - faces.searchsorted(faces)
         self._matches[faces[places < MOST_LINKS], places[places < MOST_LINKS]] = others[places < MOST_LINKS]

@@ -17,8 +17,8 @@ class Curriculum:
         self.by_people: dict[int, list[Prompt]] = defaultdict(list)
         for prompt in prompts:
             self.by_people[prompt.people].append(prompt)
-        self.head_counts = np.array(sorted(self.by_people))
-        self.shares = np.array([len(self.by_people[people]) for people in self.head_counts]) / len(prompts)
+        self.head_counts, sizes = np.unique([prompt.people for prompt in prompts], return_counts=True)
+        self.shares = sizes / len(prompts)
 
     def chances(self, epoch: int) -> np.ndarray:
         """Return the chance of each head count, `epoch` epochs into the run."""
@@ -29,5 +29,5 @@ class Curriculum:
         return blend * self.shares + (1 - blend) * simple / simple.sum()
 
     def draw(self, epoch: int, rng: np.random.Generator) -> Prompt:
-        prompts = self.by_people[rng.choice(self.head_counts, p=self.chances(epoch))]
+        prompts = self.by_people[int(rng.choice(self.head_counts, p=self.chances(epoch)))]
         return prompts[rng.integers(len(prompts))]
