@@ -259,7 +259,7 @@ def test_klein_trains_on_arcface_hps_and_an_endpoint(tmp_path, tmp_path_factory)
             f"--prompts.file {tmp_path}/story.jsonl --evaluation.prompts {tmp_path}/story.jsonl "
             f"--faces.pack {FACE_PACK} --faces.mode paper --quality.folder {build_hpsv2(tmp_path / 'hps')} "
             f"--adpo.judge.model judge --adpo.judge.url {url} --adpo.prompts 2 --optimizer.updates 2 --epochs 1 "
-            "--memory-gb 24"
+            "--memory-gb 24 --model.precision fp32"
         )
         scenes_of(torch.zeros(64, 64, 3, dtype=torch.uint8))
         with pytest.raises(DiscoError, match=r"No face was found in .*man\.png"):

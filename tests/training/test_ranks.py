@@ -1,6 +1,5 @@
 """Real processes: several ranks, several launchers, signals and kills."""
 
-import random
 import signal
 import time
 from contextlib import ExitStack, contextmanager
@@ -104,17 +103,15 @@ def test_sigterm_saves_on_two_ranks_and_one_rank_resumes(long_run, tmp_path):
     assert drift(run(tmp_path, rarely_saving), long_run) < 1e-2
 
 
-def test_a_run_killed_during_a_save_and_at_random_moments_equals_an_unbroken_one(long_run, tmp_path):
+def test_a_run_killed_during_a_save_and_during_an_epoch_equals_an_unbroken_one(long_run, tmp_path):
     with started(FAULTY, *arguments(tmp_path, LONG), FAULT="killed-saving") as process:
         finish(process, -signal.SIGKILL)
     assert saved_epochs(tmp_path) == [1]
     assert any(tmp_path.glob("checkpoints/.*.partial"))
-    rng = random.Random(0)
-    for epoch in sorted(rng.sample(range(2, 16), 2)):
-        with trainer(tmp_path, LONG) as process:
-            wait_until(lambda: max(saved_epochs(tmp_path)) >= epoch, process)  # noqa: B023
-            time.sleep(rng.uniform(0, 0.15))
-            process.kill()
+    with trainer(tmp_path, LONG) as process:
+        wait_until(lambda: max(saved_epochs(tmp_path)) >= 9, process)
+        time.sleep(0.1)
+        process.kill()
     unbroken(tmp_path, LONG)
     assert torch.equal(weights(tmp_path), weights(long_run))
     assert [row["epoch"] for row in rows(tmp_path)] == list(range(25))

@@ -41,8 +41,9 @@ def _fit_on_the_gpu(trainer: Trainer, prompt: Prompt) -> MetricAverager:
             transformer.enable_gradient_checkpointing()
             if averager and trainer.ranks.is_main:
                 print("A trial batch took more memory than was counted, so gradient checkpointing is on.", flush=True)
-    gc.collect()
-    torch.cuda.empty_cache()  # NCCL allocates outside torch's cache
+    if trainer.ranks.device.type == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()  # NCCL allocates outside torch's cache
     if averager is None:
         raise DiscoError(
             "The GPU is out of memory. Give --memory-gb less than it has free, allow --model.gradient-checkpointing, "
