@@ -35,8 +35,9 @@ lint: .venv/.developer
 	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$(CURDIR)" "$$link/pack" && \
 		MYPYPATH=$$link $(BIN)/mypy -m pack -p pack.nodes
 
+# An environment that is there stays, since making it again with another Python would mix the two.
 .venv/.installed: pyproject.toml training/requirements.txt
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
