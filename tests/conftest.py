@@ -1,4 +1,3 @@
-import gc
 import os
 import re
 import uuid
@@ -30,15 +29,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         needs_host = item.get_closest_marker("comfy") or item.get_closest_marker("browser")
         item.add_marker(pytest.mark.xdist_group("comfy" if needs_host else item.path.stem))
-
-
-def pytest_collection_finish():
-    """What has been imported lives to the end, and each full collection would take a second to walk it."""
-    gc.freeze()
-
-
-def pytest_unconfigure():
-    gc.unfreeze()
 
 
 def pytest_sessionfinish(session):

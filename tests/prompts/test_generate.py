@@ -52,7 +52,8 @@ def test_training_never_mentions_a_held_out_place():
 
 @pytest.mark.parametrize("kind", ["train", "test"])
 def test_the_seed_decides_the_set(kind):
-    assert generate_prompts(kind, 0) == generated(kind) != generate_prompts(kind, 1)
+    first = generated(kind)
+    assert generate_prompts(kind, 1) != first == generate_prompts(kind, 0)  # in this order, no cache answers
 
 
 def test_prompts_fit_the_text_encoders():

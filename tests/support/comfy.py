@@ -26,6 +26,7 @@ from .assets import COMFYUI, FACE_PACK, PYTHON_310, ROOT, UNREADABLE
 
 PACK_NAME = "ComfyUI-DisCo"
 PATIENCE_SECONDS = 300
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # made once, since it reads every certificate
 
 
 class ComfyError(Exception):
@@ -89,9 +90,8 @@ class Host:
     def fetch(self, route, body=None):
         """GET a route, or POST a body to it as JSON, and give the bytes of the answer."""
         request = urllib.request.Request(self.url + route, None if body is None else json.dumps(body).encode())
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with direct.open(request, timeout=PATIENCE_SECONDS) as response:
+            with _DIRECT.open(request, timeout=PATIENCE_SECONDS) as response:
                 return response.read()
         except urllib.error.HTTPError as error:
             raise ComfyError(f"{route}: {error.code} {error.read().decode()}") from None

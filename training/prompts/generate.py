@@ -3,7 +3,7 @@
 import random
 import tomllib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,9 +17,9 @@ _SPELLED = dict(enumerate(("two", "three", "four", "five", "six", "seven", "eigh
 
 def generate_prompts(kind: Kind, seed: int = 0) -> list[Prompt]:
     """Distinct prompts, with head counts and tags taking turns so that a leading slice is as balanced as the whole."""
-    rng = random.Random(f"{kind} {seed}")
     if kind == "train":
-        return _training_set(rng, 30_000, range(2, 8))
+        return list(_training_set(seed))
+    rng = random.Random(f"{kind} {seed}")
     return _test_set(rng, 1_200, range(2, 8)) if kind == "test" else _test_set(rng, 270, range(2, 11))
 
 
@@ -28,9 +28,11 @@ def vocabulary(name: str = "vocabulary") -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
 
 
-def _training_set(rng: random.Random, size: int, counts: range) -> list[Prompt]:
+@lru_cache(1)  # it takes half a second
+def _training_set(seed: int) -> list[Prompt]:
+    rng, counts = random.Random(f"train {seed}"), range(2, 8)
     prompts: dict[str, int] = {}
-    while len(prompts) < size:
+    while len(prompts) < 30_000:
         people = counts[len(prompts) % len(counts)]
         prompts[_training_prompt(rng, people)] = people
     return [Prompt(prompt, people) for prompt, people in prompts.items()]
