@@ -57,11 +57,14 @@ def test_the_figures_are_the_trainer_s_and_lie_within_their_intervals(seed, size
     assert all(low is None or 0 <= low <= value <= high for value, low, high in figures.values())
 
 
-@given(SEEDS, SIZES, st.integers(6, 14))
-def test_what_a_picture_adds_is_what_clustering_without_it_loses(seed, sizes, dimensions):
+@pytest.mark.parametrize("at_once", [0, 30, 10**6])
+@given(seed=SEEDS, sizes=SIZES, dimensions=st.integers(6, 14))
+def test_what_a_picture_adds_is_what_clustering_without_it_loses(at_once, seed, sizes, dimensions):
     pictures = random_group(seed, sizes, dimensions)
     lost = [clusters(pictures) - clusters(pictures[:index] + pictures[index + 1 :]) for index in range(len(sizes))]
-    assert added_by(pictures) == lost
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("training.common.spread._LINKS_AT_ONCE", at_once)
+        assert added_by(pictures) == lost
 
 
 @given(SEEDS, st.integers(1, 60), st.integers(3, 50))

@@ -10,6 +10,7 @@ from disco_core.similarity import matching_pairs, merge_labels, tile_count
 # A face with more matches than this lies in a crowd of them, which no single image holds together.
 MOST_LINKS = 16
 _LINKS_PER_JOIN = 1 << 16
+_LINKS_AT_ONCE = 1 << 14
 
 
 class Linkage:
@@ -103,11 +104,22 @@ def _joins_without_each(links: np.ndarray, owners: np.ndarray, pictures: int) ->
         first, end, links, owners = waiting.pop()
         if end - first == 1 or not links.size:
             continue
+        if (end - first) * links.shape[1] <= _LINKS_AT_ONCE:
+            joins[first:end] += _joins_in_copies(links, owners, np.arange(first, end))
+            continue
         for start, stop in pairwise([first, (first + end) // 2, end]):
             made, rest, rest_owners = _join_outside(links, owners, start, stop)
             joins[start:stop] += made
             waiting.append((start, stop, rest, rest_owners))
     return joins
+
+
+def _joins_in_copies(links: np.ndarray, owners: np.ndarray, pictures: np.ndarray) -> np.ndarray:
+    """The same from one graph, which has a copy of the links for each image. Many small graphs are slow to set up."""
+    faces, ends = np.unique(links, return_inverse=True)
+    copy, kept = np.nonzero((owners != pictures[:, None, None]).all(axis=1))
+    labels = merge_labels(np.arange(len(pictures) * len(faces)), [ends.reshape(2, -1)[:, kept] + copy * len(faces)])
+    return len(faces) - np.diff(labels.reshape(len(pictures), -1).max(axis=1), prepend=-1)
 
 
 def _join_outside(links: np.ndarray, owners: np.ndarray, start: int, stop: int) -> tuple[int, np.ndarray, np.ndarray]:
