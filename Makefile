@@ -23,7 +23,7 @@ damage: .venv/.installed
 	$(BIN)/pip install --quiet --no-deps random-face==2021.7.21.1 openvino $(MEDIA:%=comfyui-workflow-templates-media-%)
 	$(BIN)/python -m training.damage $(OPTIONS)
 
-parity: .venv/.developer
+parity: .venv/.assets
 	tests/parity/run
 
 lint: .venv/.developer
