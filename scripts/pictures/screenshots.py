@@ -54,7 +54,7 @@ def save_panel(ui: Frontend) -> None:
 
 
 def save(ui: Frontend, file: Path) -> None:
-    ui.page.mouse.move(700, 20)
+    ui.page.mouse.move(28, 480)  # an empty part of the side bar
     ui.page.wait_for_timeout(2500)  # for images to load, and for menus to fade
     Image.open(io.BytesIO(ui.page.screenshot())).convert("RGB").save(file, quality=85)
 
