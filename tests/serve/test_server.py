@@ -148,6 +148,7 @@ def test_help_loads_no_torch():
     assert "--quantised" in result.stdout and " torch\n" not in result.stderr
 
 
+@pytest.mark.slow
 def test_the_real_server_gives_local_scores_to_21_clients_across_a_restart(tmp_path, caplog):
     local = load_quality("hpsv2.1", build_hpsv2(tmp_path), "cpu")
     groups = [([picture(n, 40 + n, 64), picture(n + 50) / 255], [f"{n} people", "a crowd"]) for n in range(21)]

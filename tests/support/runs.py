@@ -7,7 +7,8 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from unittest.mock import patch
 
 import torch
 from safetensors.torch import load_file
@@ -29,8 +30,10 @@ def arguments(output, extra=""):
     return [*shlex.split(f"{SHORT} {extra}"), "--output", str(output)]
 
 
-def run(output, extra=""):
-    main(arguments(output, extra))
+def run(output, extra="", curves=False):
+    """The report's curves are left out unless asked for, since drawing them is a quarter of a short run."""
+    with nullcontext() if curves else patch("training.output.report.Report._curves", return_value=""):
+        main(arguments(output, extra))
     return output
 
 

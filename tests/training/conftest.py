@@ -11,4 +11,4 @@ def flux_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
     """A short run of the miniature. Copy it before changing it."""
-    return run(tmp_path_factory.mktemp("finished"))
+    return run(tmp_path_factory.mktemp("finished"), curves=True)

@@ -46,7 +46,7 @@ def served(address):
 
 
 def test_the_manuals_example_is_weighted_logged_and_charted(example, capsys):
-    folder = run(example / "run", "--config warmth.toml")
+    folder = run(example / "run", "--config warmth.toml", curves=True)
     assert f"Executing {example / 'warmth.py'}, for the reward warmth." in capsys.readouterr().out
     config, row = json.loads((folder / "config.json").read_text())["reward"], rows(folder)[1]
     built_in = sum(weight * row.get(f"reward/{term}", 0) for term, weight in config["weights"].items())

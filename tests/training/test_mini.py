@@ -47,7 +47,16 @@ def test_pretraining_writes_weights_in_the_shipped_layout(tmp_path):
     }
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
+def test_a_third_of_the_demo_already_counts_better_and_draws_fewer_clones(tmp_path):
+    shorter = "--epochs 30 --evaluation.every 30 --evaluation.validation-pictures 24 --evaluation.test-pictures 120"
+    command.main([*shorter.split(), "--output", str(tmp_path)])
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    for name, gain in {"count_accuracy": 8, "unique_face_accuracy": 15}.items():
+        assert summary["after"][name] >= summary["before"][name] + gain
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_the_demo_cures_the_miniature(tmp_path, seed):
     command.main(["--output", str(tmp_path), "--seed", str(seed)])
     summary = json.loads((tmp_path / "summary.json").read_text())

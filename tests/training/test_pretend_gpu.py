@@ -77,7 +77,11 @@ def test_a_run_equals_the_cpus_and_resumes(tmp_path, finished, capsys):
         "--recipe sft --model.offload-latents True",
         "mini-narrative --optimizer.updates 1 --adpo.prompts 3 --adpo.no-dominance --adpo.threshold None --epochs 2",
         "mini-narrative --recipe fast",
-        pytest.param(f"{PHOTO} --optimizer.updates 1 --sampling.groups 1 --faces.engine torch", marks=needs_taef2),
+        pytest.param(
+            f"{PHOTO} --optimizer.updates 1 --sampling.groups 1 --sampling.group-size 3 --faces.engine torch "
+            "--evaluation.validation-pictures 1 --evaluation.test-pictures 1",
+            marks=needs_taef2,
+        ),
     ],
     ids=["sft", "adpo", "characters", "mini-photo"],
 )

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -143,9 +144,14 @@ def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any
     return merged
 
 
+@cache
+def _validator() -> TypeAdapter[Command]:
+    return TypeAdapter(Command)
+
+
 def _validated(settings: Mapping[str, Any], source: str) -> Command:
     try:
-        return TypeAdapter(Command).validate_python(settings, extra="forbid")
+        return _validator().validate_python(settings, extra="forbid")
     except ValidationError as error:
         faults = [f"\n  {'.'.join(map(str, fault['loc']))}: {describe_fault(fault)}" for fault in error.errors()]
         raise DiscoError(f"Bad settings in {source}:{''.join(faults)}") from error
