@@ -1,4 +1,5 @@
-PYTHON ?= python$(shell cat .python-version)
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: demo practice test lint parity mini-photo damage
@@ -38,6 +39,8 @@ lint: .venv/.developer
 # An environment that is there stays, since making it again with another Python would mix the two.
 .venv/.installed: pyproject.toml training/requirements.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < tuple(map(int, "$(VERSION)".split("."))))' || \
+		{ echo ".venv has a Python older than $(VERSION). Delete that folder, and run this again."; exit 1; }
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
