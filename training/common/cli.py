@@ -18,7 +18,7 @@ from disco_core.errors import DiscoError
 
 Gpus = Annotated[int, Interval(ge=1, le=1024)]
 
-_adapter = cache(TypeAdapter[Any])
+type_adapter = cache(TypeAdapter[Any])
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def flag(name: str) -> str:
 def validate(annotation: Any, value: object, name: str | None = None, context: object = None) -> Any:
     """Return the value as its annotation wants it, or raise an error that names it, or else its faulty field."""
     try:
-        return _adapter(annotation).validate_python(value, context=context)
+        return type_adapter(annotation).validate_python(value, context=context)
     except ValidationError as error:
         fault = error.errors()[0]
         raise DiscoError(f"{name or json.dumps(fault['loc'][0])}: {describe_fault(fault)}.") from None

@@ -5,17 +5,16 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import tyro
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from tyro.conf import Positional
 
 from disco_core.errors import DiscoError
-from training.common.cli import Gpus, describe_fault
+from training.common.cli import Gpus, describe_fault, type_adapter
 
 from .presets import defaults, has_characters, model_conflicts, suited_defaults
 from .schema import Config, PresetName, RecipeName
@@ -87,7 +86,7 @@ def parse(arguments: Sequence[str], stored: StoredSettings = lambda command, is_
 
 def as_json(config: Config) -> dict[str, Any]:
     """The settings as config.json holds them."""
-    return {"version": CONFIG_VERSION, **TypeAdapter(Config).dump_python(config, mode="json")}
+    return {"version": CONFIG_VERSION, **type_adapter(Config).dump_python(config, mode="json")}
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -144,14 +143,9 @@ def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any
     return merged
 
 
-@cache
-def _validator() -> TypeAdapter[Command]:
-    return TypeAdapter(Command)
-
-
 def _validated(settings: Mapping[str, Any], source: str) -> Command:
     try:
-        return _validator().validate_python(settings, extra="forbid")
+        return type_adapter(Command).validate_python(settings, extra="forbid")
     except ValidationError as error:
         faults = [f"\n  {'.'.join(map(str, fault['loc']))}: {describe_fault(fault)}" for fault in error.errors()]
         raise DiscoError(f"Bad settings in {source}:{''.join(faults)}") from error
