@@ -21,7 +21,7 @@ def test_a_set_is_distinct_balanced_and_says_its_head_counts(kind, each, most):
     prompts = generated(kind)
     assert len({prompt.prompt for prompt in prompts}) == len(prompts)
     assert Counter(prompt.people for prompt in prompts) == dict.fromkeys(range(2, most + 1), each)
-    assert [prompt for prompt in prompts[:6000] if people_in(prompt.prompt) != prompt.people] == []
+    assert [prompt for prompt in prompts if people_in(prompt.prompt) != prompt.people] == []
     assert [prompt for prompt in prompts if re.search(r"\ba [aeio]|\ban [^aeiou]|  | ,", prompt.prompt)] == []
 
 
